@@ -1,0 +1,53 @@
+.PHONY: help demo dashboard down test lint unit e2e bench drill venv cluster
+.NOTPARALLEL:
+
+VENV := .venv/bin
+
+help: ## list these targets
+	@sed -n 's/^\([a-z0-9]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-10s %s\n", $$1, $$2}'
+
+demo: ## run Ray and MPI on a local cluster; again to apply an edit
+	@dev/demo
+
+dashboard: ## serve the demo's Ray dashboard at http://localhost:8265
+	@dev/demo dashboard
+
+down: ## remove the local cluster and its Pulumi state; downloads stay cached
+	@RAYCOMPONENTS_BACKEND=kind dev/cluster down
+	@RAYCOMPONENTS_BACKEND=node dev/cluster down
+
+test: lint unit e2e ## all three of the following
+
+lint: venv ## style, types and import rules
+	$(VENV)/ruff check .
+	$(VENV)/ruff format --check .
+	$(VENV)/mypy
+	$(VENV)/lint-imports
+
+unit: venv ## the tests that need no cluster
+	$(VENV)/pytest
+
+# These need the one-node cluster's images, Ingress controller and Kueue, even where there is Docker.
+e2e bench drill: export RAYCOMPONENTS_BACKEND := node
+
+e2e: cluster ## the cluster tests (Linux, as root)
+	dev/cluster install-tests
+	dev/browser
+	dev/kueue start
+	dev/env pytest tests/e2e --cluster
+
+bench: cluster ## time this project beside KubeRay and mpi-operator (Linux, as root)
+	dev/peers start
+	trap 'dev/peers stop' EXIT; dev/env python -m dev.bench
+
+drill: cluster ## break things and watch them recover (Linux, as root)
+	dev/env python -m dev.drill
+
+venv:
+	@dev/venv
+
+cluster:
+	@dev/cluster check
+	@dev/venv
+	@dev/toolchain >/dev/null
+	@dev/cluster up
