@@ -1,0 +1,47 @@
+"""Reading Kubernetes objects."""
+
+from .runtime import Json
+
+
+def name_of(resource: Json) -> str:
+    return str(resource["metadata"]["name"])
+
+
+def uid_of(resource: Json) -> str:
+    return str(resource["metadata"]["uid"])
+
+
+def label_of(resource: Json, key: str) -> str:
+    return str(resource["metadata"].get("labels", {}).get(key, ""))
+
+
+def annotation_of(resource: Json, key: str) -> str:
+    return str(resource["metadata"].get("annotations", {}).get(key, ""))
+
+
+def is_leaving(resource: Json) -> bool:
+    return "deletionTimestamp" in resource["metadata"]
+
+
+def condition_of(resource: Json, kind: str, status: str = "True") -> Json | None:
+    conditions = resource.get("status", {}).get("conditions", [])
+    return next((each for each in conditions if each["type"] == kind and each["status"] == status), None)
+
+
+def has_ended(pod: Json) -> bool:
+    return pod["status"].get("phase") in ("Succeeded", "Failed")
+
+
+def ip_of(pod: Json) -> str:
+    return str(pod["status"].get("podIP", ""))
+
+
+def main_status(pod: Json) -> Json:
+    name = pod["spec"]["containers"][0]["name"]
+    return next((each for each in pod["status"].get("containerStatuses", []) if each["name"] == name), {})
+
+
+def owned_by(owner: Json, api_version: str, kind: str) -> list[Json]:
+    """Not as controller, or a StatefulSet would count the pod as one of its own."""
+    reference = {"apiVersion": api_version, "kind": kind, "name": name_of(owner), "uid": uid_of(owner)}
+    return [{**reference, "blockOwnerDeletion": kind == "StatefulSet"}]

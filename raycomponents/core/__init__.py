@@ -1,0 +1,1 @@
+"""What every kind shares: specs, pods, parts and runs."""

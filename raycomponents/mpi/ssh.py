@@ -1,0 +1,34 @@
+"""A job's ssh key, which is both the clients' key and every server's host key."""
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
+STATE_FOLDER = "/run/raycomponents"
+
+
+def new_key_pair() -> dict[str, bytes]:
+    key = Ed25519PrivateKey.generate()
+    return {
+        "key": key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()),
+        "key.pub": key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH),
+    }
+
+
+def client_config(port: int) -> str:
+    """Takes the place of the image's, so that it holds for every tool that calls ssh."""
+    options = {
+        "Port": port,
+        "IdentityFile": f"{STATE_FOLDER}/key",
+        "UserKnownHostsFile": f"{STATE_FOLDER}/known_hosts",
+        "StrictHostKeyChecking": "yes",
+        "CheckHostIP": "no",
+        "UpdateHostKeys": "no",
+        "BatchMode": "yes",
+        "ConnectionAttempts": 10,
+        "ConnectTimeout": 10,
+        "KexAlgorithms": "curve25519-sha256,ecdh-sha2-nistp256",
+        "SendEnv": "RAYCOMPONENTS_ATTEMPT",
+        "LogLevel": "ERROR",
+    }
+    # Only for addresses and the job's own names: git over ssh, in `setup`, must still reach its usual port.
+    return "Host *.*.*.* *:* *-worker-* *-launcher*\n" + "".join(f"  {key} {value}\n" for key, value in options.items())

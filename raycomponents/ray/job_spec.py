@@ -1,0 +1,135 @@
+"""What a user says about a Ray job."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+from zoneinfo import available_timezones
+
+from pulumi import Output
+from pydantic import AfterValidator, Field, PlainValidator
+
+from ..core.errors import Fault, gathering, refuse, suggestion
+from ..core.fields import Amount, AnyText, Bytes, Count, DnsName, EntryName, PlainText, text
+from ..core.runs import JobSpec
+from ..core.secrets import Document
+from .cluster import ClusterBlueprint, RayCluster
+from .cluster_spec import ClusterOptions, RayClusterSpec, queue_faults
+
+_RUNTIME_ENV_KEYS = (
+    *("working_dir", "py_modules", "py_executable", "excludes", "pip", "uv", "conda", "env_vars", "config"),
+    *("container", "image_uri", "nsight", "rocprof_sys", "worker_process_setup_hook", "java_jars"),
+)
+_CRON_FIELD = r"(\*|\?|[0-9A-Za-z]+(-[0-9A-Za-z]+)?)(/[0-9]+)?"
+_CRON_RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
+
+
+def checked_runtime_env(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Ray takes an unknown key for a plugin's, and so ignores a misspelt one."""
+    faults = [
+        Fault((key,), f"unknown key; {hint}")
+        for key in given
+        if key not in _RUNTIME_ENV_KEYS and (hint := suggestion(key, _RUNTIME_ENV_KEYS)).startswith("did you mean")
+    ]
+    variables, checked = given.get("env_vars") or {}, {}
+    if not isinstance(variables, Mapping):
+        faults.append(Fault(("env_vars",), "must be a mapping"))
+        variables = {}
+    for name, value in variables.items():
+        with gathering(faults, "env_vars", name):
+            checked[name] = value if isinstance(value, Output) else text(value)
+    if isinstance(folder := given.get("working_dir"), str) and "://" not in folder:
+        faults.append(Fault(("working_dir",), "must be a URL; for a local folder, use workingDir"))
+    refuse(faults)
+    return {**given, "env_vars": checked} if "env_vars" in given else dict(given)
+
+
+def _cron(schedule: str) -> str:
+    if re.fullmatch("@(yearly|annually|monthly|weekly|daily|midnight|hourly)", schedule):
+        return schedule
+    fields = schedule.split()
+    if len(fields) != 5 or not all(re.fullmatch(f"{_CRON_FIELD}(,{_CRON_FIELD})*", field) for field in fields):
+        raise ValueError('must be five cron fields, as in "30 2 * * *", or a word such as @daily')
+    for field, (lowest, highest) in zip(fields, _CRON_RANGES, strict=True):
+        if not all(lowest <= int(number) <= highest for number in re.findall(r"(?<![/\d])\d+", field)):
+            raise ValueError(f"has {field} where cron takes {lowest} to {highest}")
+    return schedule
+
+
+def _time_zone(zone: str) -> str:
+    if (known := available_timezones()) and zone not in known:
+        hint = suggestion(zone, known)
+        raise ValueError(f"is not a time zone; {hint if hint.endswith('?') else 'write it like Europe/Paris'}")
+    return zone
+
+
+def inner_cluster(value: object) -> ClusterOptions:
+    """A job's or service's own cluster, whose name, namespace and helpers are its owner's."""
+    if isinstance(value, RayClusterSpec):
+        owners = value.model_fields_set - ClusterOptions.model_fields.keys()
+        refuse(
+            Fault((key,), "cannot be set on an inner cluster; set it on the job or service") for key in sorted(owners)
+        )
+    return ClusterOptions.parse(value)  # type: ignore[arg-type]
+
+
+def _cluster(value: object) -> ClusterOptions | ClusterBlueprint:
+    if isinstance(value, RayCluster):
+        return value.blueprint
+    return value if isinstance(value, ClusterBlueprint) else inner_cluster(value)
+
+
+class RayJobSpec(JobSpec):
+    """A Ray job, on a cluster of its own or on a shared one."""
+
+    entrypoint: AnyText
+    """A shell command, run on the cluster exactly as written."""
+    cluster: (
+        Annotated[
+            ClusterOptions | RayCluster | ClusterBlueprint | Mapping[str, Any],
+            PlainValidator(_cluster, json_schema_input_type=ClusterOptions),
+        ]
+        | None
+    ) = None
+    """A cluster of its own, released when the job ends. In Python, also a `RayCluster` to share."""
+    cluster_name: EntryName | None = None
+    """A cluster to share, from `rayClusters` or from another stack in the same namespace."""
+    token_secret: DnsName | None = None
+    """The Secret in `auth.secretKeyRef` of a shared cluster from another stack."""
+    runtime_env: Annotated[Document, AfterValidator(checked_runtime_env)] = {}
+    """Ray's runtime environment, in Ray's spelling. Any value may be `{configSecret: name}`."""
+    metadata: dict[PlainText, AnyText] = {}
+    """Shown with the job in Ray's dashboard."""
+    entrypoint_num_cpus: Amount | None = None
+    """CPUs reserved for the driver."""
+    entrypoint_num_gpus: Amount | None = None
+    """GPUs reserved for the driver."""
+    entrypoint_memory: Bytes | None = None
+    """Memory reserved for the driver."""
+    entrypoint_resources: dict[PlainText, Amount] = {}
+    """Custom resources reserved for the driver."""
+    keep_on_failure_seconds: Count = 0
+    """After a failure, keep the head of its own cluster this long."""
+    schedule: Annotated[PlainText, AfterValidator(_cron)] | None = None
+    """Run on this cron schedule instead of once. Runs never overlap."""
+    time_zone: Annotated[PlainText, Field(max_length=64), AfterValidator(_time_zone)] = "Etc/UTC"
+    """The schedule's time zone."""
+
+    def faults(self) -> Iterator[Fault]:
+        if (self.cluster is None) == (self.cluster_name is None):
+            yield Fault((), "give either cluster or clusterName")
+        if isinstance(self.entrypoint, str) and not self.entrypoint.strip():
+            yield Fault(("entrypoint",), "must not be empty")
+        if self.working_dir and "working_dir" in self.runtime_env:
+            yield Fault(("workingDir",), "is also given as runtimeEnv.working_dir; keep one")
+        if isinstance(self.cluster, ClusterOptions) and self.queue is not None:
+            yield from queue_faults(self.cluster)
+        chosen = self.chosen()
+        for keys, pointless, where in (
+            (("wait", "runId", "rerunOn"), self.schedule, "with a schedule"),
+            (("timeZone",), not self.schedule, "without a schedule"),
+            (("queue", "keepOnFailureSeconds"), not isinstance(self.cluster, ClusterOptions), "on a shared cluster"),
+            (("tokenSecret",), self.cluster is not None, "unless clusterName is another stack's"),
+        ):
+            yield from (
+                Fault((key,), f"has no effect {where}; remove it") for key in keys if pointless and key in chosen
+            )

@@ -1,0 +1,152 @@
+"""The objects of a service: one generation of its cluster, and the stable names that lead to it.
+
+A generation has the hash of its settings in its names. So an upgrade makes a second one beside the first, and
+Pulumi deletes the first only at the end, once the stable Services have moved over.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from ..agent import labels
+from ..core import network, workloads
+from ..core.errors import under
+from ..core.fields import Text
+from ..core.helpers import api_access, rule
+from ..core.late import digest, then, to_json
+from ..core.merge import Manifest, present
+from ..core.parts import NO_WAIT, Blueprint, Entry, Part
+from ..core.working_dir import ARCHIVE_KEY, Archive
+from .manifests import Cluster, Use
+from .service_spec import RayServiceSpec
+
+_HASH_LENGTH = 6
+UNKNOWN_GENERATION = "x" * _HASH_LENGTH
+
+_IN_PLACE = {"autoscaling", "networkPolicy", "podMonitor", "readyTimeoutSeconds"}
+_IN_PLACE_FOR_ROLES = {"replicas", "minReplicas", "maxReplicas", "idleSeconds", "nodeService"}
+_IN_PLACE_FOR_ROLES |= {"serviceType", "serviceAnnotations"}
+# Serve reads these only when it starts.
+_FIXED_AT_START = ("http_options", "grpc_options", "proxy_location")
+
+
+def generation_of(spec: RayServiceSpec) -> Text:
+    """A hash of all that a running cluster cannot take on."""
+
+    def without(keys: set[str], options: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in options.items() if key not in keys}
+
+    cluster = without(_IN_PLACE, spec.options.chosen())
+    cluster["head"] = without(_IN_PLACE_FOR_ROLES, cluster.get("head", {}))
+    cluster["workerGroups"] = {
+        name: without(_IN_PLACE_FOR_ROLES, group) for name, group in cluster.get("workerGroups", {}).items()
+    }
+    serve = {key: spec.serve_config[key] for key in _FIXED_AT_START if key in spec.serve_config}
+    return then(digest([cluster, serve, spec.pod_security, spec.upgrade]), lambda text: text[:_HASH_LENGTH])
+
+
+class ServiceBlueprint(Blueprint):
+    def __init__(self, name: str, spec: RayServiceSpec, generation: str) -> None:
+        super().__init__(Entry("RayService", name, spec.namespace))
+        self.spec = spec
+        # Under one constant name, a new generation replaces the old one instead of joining it.
+        stem = f"{name}-{generation if spec.upgrade == 'blueGreen' else 'ray'}"
+        with under("cluster"):
+            self.cluster = Cluster(self, stem, spec.options, spec, Use(serve_port=spec.port, agents=["serve"]))
+        self._account = f"{stem}-serve"
+        release = self._release()
+        deploy, keeper = self._deploy_job(release, generation), self._keeper(release)
+        upcoming, kept = (Part(self.entry.secret(f"{stem}-{which}", release)) for which in ("next", "kept"))
+        foundation = [*self.cluster.foundation(), self.cluster.agent(), self.cluster.nodes_service(), *self._access()]
+        # Nothing waits for the pods themselves, so deleting this is what waits for them to go, all at once.
+        anchor = Part(
+            self.entry.object("ConfigMap", stem, data={"generation": generation}), foundation, replace_on=["data"]
+        )
+        pods = [_owned_by(anchor, part) for part in self.cluster.workloads()]
+        deploy = replace(deploy, after=[*pods, upcoming], owner=anchor)
+        kept = replace(kept, after=[deploy], owner=anchor)
+        self.head_service = Part(self.cluster.head_service(f"{name}-head-svc", public=True), after=[deploy])
+        self.serve_service = Part(self._serve_service(), after=[deploy])
+        self.parts += [
+            *foundation,
+            anchor,
+            *pods,
+            upcoming,
+            deploy,
+            kept,
+            replace(_owned_by(anchor, keeper), after=[kept]),
+        ]
+        self.parts += [self.head_service, self.serve_service, *self.cluster.extras()]
+        if spec.ingress:
+            manifest = network.ingress(self.entry, f"{name}-serve", spec.ingress, self.serve_service.name, spec.port)
+            self.parts.append(Part(manifest, after=[self.serve_service]))
+
+    def _release(self) -> dict[str, Any]:
+        """The Serve config and the code, as a Secret's values."""
+        config, archive = self.spec.serve_config, self.spec.working_dir
+        if not isinstance(archive, Archive):
+            return {"release.json": to_json({"config": config})}
+        applications = [
+            {**each, "runtime_env": {"working_dir": f"gcs://{archive.package}", **(each.get("runtime_env") or {})}}
+            for each in config["applications"]
+        ]
+        saved = {"config": {**config, "applications": applications}, "package": archive.package}
+        return {"release.json": to_json(saved), ARCHIVE_KEY: archive.data}
+
+    def _helper(
+        self, role: str, settings: Manifest, revision: Any, mounted: list[str], restart_policy: str
+    ) -> Manifest:
+        stem = self.cluster.name
+        # Only `next` is sure to exist, and only `release.json` is sure to be in either.
+        secrets = [
+            {
+                "name": f"{stem}-{which}",
+                "optional": True,
+                "items": [{"key": key, "path": f"{which}/{key}"} for key in ("release.json", ARCHIVE_KEY)],
+            }
+            for which in mounted
+        ]
+        template = self.cluster.helpers.template(
+            role,
+            {"cluster": stem, **settings},
+            module="serve",
+            account=self._account,
+            secrets=secrets,
+            restart_policy=restart_policy,
+            extra_labels={labels.HELPS: stem},
+        )
+        return workloads.annotated(template, {labels.REVISION: digest(revision)})
+
+    def _deploy_job(self, release: dict[str, Any], generation: str) -> Part:
+        """A Job, since only its failure ends Pulumi's wait at once and with a message."""
+        timeout = self.spec.options.ready_timeout_seconds
+        settings = {"floor": self.cluster.floor, "readyTimeoutSeconds": timeout}
+        template = self._helper("deploy", settings, [release["release.json"], generation], ["next", "kept"], "Never")
+        # The Job's own deadline is for a pod that never starts.
+        job = workloads.job(
+            self.entry, f"{self.cluster.name}-deploy", template, backoffLimit=0, activeDeadlineSeconds=timeout + 15
+        )
+        return Part(job, replace_on=["spec"], timeout_seconds=timeout + 60).annotated(
+            {"pulumi.com/replaceUnready": "true"}
+        )
+
+    def _keeper(self, release: dict[str, Any]) -> Part:
+        template = self._helper("keeper", {}, release["release.json"], ["kept"], "Always")
+        return Part(workloads.deployment(self.entry, f"{self.cluster.name}-keeper", template))
+
+    def _access(self) -> list[Part]:
+        token = self.cluster.token.secret_name
+        rules = [rule("pods", "list", "watch"), *([] if token is None else [rule("secrets", "get", names=[token])])]
+        return api_access(self.entry, self._account, rules)
+
+    def _serve_service(self) -> Manifest:
+        """Selects every node. A node is ready only while its proxy is healthy."""
+        spec, selector = self.spec, {labels.RAY_CLUSTER: self.cluster.name}
+        ports = present(serve=spec.port, grpc=(spec.serve_config.get("grpc_options") or {}).get("port"))
+        name = f"{self.entry.name}-serve-svc"
+        return network.service(self.entry, name, selector, ports, spec.service_annotations, type=spec.service_type)
+
+
+def _owned_by(anchor: Part, part: Part) -> Part:
+    """A node's template is frozen, since a later version of ours must not restart a cluster that is serving."""
+    frozen = ["spec.template"] if part.kind == "StatefulSet" else []
+    return replace(part.annotated(NO_WAIT), owner=anchor, replace_on=(), ignore=frozen)

@@ -1,0 +1,109 @@
+"""What a user says about a Ray Serve service."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, PlainValidator
+
+from ..core.errors import Fault, gathering, refuse, suggestion
+from ..core.fields import Annotations, whole_number
+from ..core.network import IngressSpec
+from ..core.pod_options import EntrySpec
+from ..core.secrets import Document
+from ..core.working_dir import WorkingDir
+from .cluster_spec import ClusterOptions, ServiceType
+from .job_spec import checked_runtime_env, inner_cluster
+from .nodes import DEFAULT_SERVE_PORT
+
+# Serve ignores keys that it does not know, so we look for slips of these.
+_CONFIG_KEYS = ("applications", "proxy_location", "http_options", "grpc_options", "logging_config", "target_capacity")
+_APPLICATION_KEYS = ("name", "route_prefix", "import_path", "runtime_env", "deployments", "args", "logging_config")
+_DEPLOYMENT_KEYS = (
+    "name",
+    "num_replicas",
+    "user_config",
+    "autoscaling_config",
+    "ray_actor_options",
+    "max_ongoing_requests",
+)
+
+
+def _slips(given: Mapping[str, Any], known: tuple[str, ...]) -> Iterator[Fault]:
+    for key in given.keys() - set(known):
+        if (hint := suggestion(key, known, cutoff=0.85)).startswith("did you mean"):
+            yield Fault((key,), f"unknown key; {hint}")
+
+
+def _application(given: object) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise ValueError("must be a mapping")
+    faults, application = list(_slips(given, _APPLICATION_KEYS)), dict(given)
+    if "import_path" not in given:
+        faults.append(Fault(("import_path",), "is required, as in main:app"))
+    for index, deployment in enumerate(given.get("deployments") or []):
+        slips = (
+            _slips(deployment, _DEPLOYMENT_KEYS)
+            if isinstance(deployment, Mapping)
+            else [Fault((), "must be a mapping")]
+        )
+        faults += [fault.under("deployments", index) for fault in slips]
+    if isinstance(given.get("runtime_env"), Mapping):
+        with gathering(faults, "runtime_env"):
+            application["runtime_env"] = checked_runtime_env(given["runtime_env"])
+    refuse(faults)
+    return application
+
+
+def _serve_config(given: dict[str, Any]) -> dict[str, Any]:
+    faults, applications = list(_slips(given, _CONFIG_KEYS)), []
+    if not isinstance(given.get("applications"), list) or not given["applications"]:
+        refuse([*faults, Fault(("applications",), "must list at least one application")])
+    for index, application in enumerate(given["applications"]):
+        with gathering(faults, "applications", index):
+            applications.append(_application(application))
+    with gathering(faults, "http_options"):
+        if not isinstance(given.get("http_options") or {}, Mapping):
+            raise ValueError("must be a mapping")
+        _port_of(given)
+    refuse(faults)
+    return {**given, "applications": applications}
+
+
+def _port_of(config: Mapping[str, Any]) -> int:
+    return whole_number((config.get("http_options") or {}).get("port", DEFAULT_SERVE_PORT))
+
+
+class RayServiceSpec(EntrySpec):
+    """Ray Serve applications on a cluster of their own."""
+
+    cluster: Annotated[
+        ClusterOptions | Mapping[str, Any], PlainValidator(inner_cluster, json_schema_input_type=ClusterOptions)
+    ]
+    """The cluster."""
+    serve_config: Annotated[Document, AfterValidator(_serve_config)]
+    """Serve's config, in Serve's spelling. Any value may be `{configSecret: name}`."""
+    working_dir: WorkingDir | None = None
+    """A local folder for each application that names no `working_dir` of its own. At most 1 MB once packed."""
+    upgrade: Literal["blueGreen", "recreate"] = "blueGreen"
+    """How the cluster is replaced. `recreate` needs no spare GPUs, and serves nothing in between."""
+    ingress: IngressSpec | None = None
+    """An Ingress to the Serve port."""
+    service_type: ServiceType = "ClusterIP"
+    """The type of `<name>-serve-svc`."""
+    service_annotations: Annotations = {}
+    """For that Service."""
+
+    @property
+    def options(self) -> ClusterOptions:
+        return ClusterOptions.parse(self.cluster)
+
+    @property
+    def port(self) -> int:
+        return _port_of(self.serve_config)
+
+    def faults(self) -> Iterator[Fault]:
+        if self.options.ingress:
+            yield Fault(("cluster", "ingress"), "would expose the dashboard; the service's own ingress leads to Serve")
+        applications = self.serve_config["applications"]
+        if self.working_dir and all("working_dir" in (each.get("runtime_env") or {}) for each in applications):
+            yield Fault(("workingDir",), "has no effect, since every application names its own working_dir; remove it")
