@@ -1,0 +1,100 @@
+"""A KubeRay cluster's authentication and saved state, which come as fields or, in older files, as variables."""
+
+import re
+from collections.abc import Sequence
+
+from ..core.kube_types import KubeType
+from ..core.merge import Manifest, present
+from ..ray.auth import TOKEN_KEY
+from ..ray.cluster_spec import is_too_old
+from ..ray.nodes import ray_version_of
+from .metadata import Metadata
+from .pods import Pod, env_value
+from .reader import Reader
+
+_FROM_A_SECRET = "must come from a Secret, or it would show in the pod's spec; use valueFrom.secretKeyRef"
+
+
+def auth(spec: Reader, pods: Sequence[Pod], declared_version: str | None) -> Manifest:
+    """`pods` begins with the head."""
+    options = spec.section("authOptions")
+    options.unsupported("enableK8sTokenAuth", because="Ray pods get no API token; use `mode: token` alone")
+    modes = [variable.get("value") for pod in pods if (variable := pod.take_variable("RAY_AUTH_MODE"))]
+    mode = options.choice("mode", "token", "disabled") or next(iter(modes), None)
+    source = _token_source(pods)
+    if secret := options.text("secretName"):
+        source = {"secretKeyRef": {"name": secret, "key": TOKEN_KEY}}
+    if mode == "disabled":
+        return {"enabled": False}
+    if mode is None and (version := _version(pods[0], declared_version)) and is_too_old(version):
+        spec.note(message=f"runs without authentication, since Ray {version} has none; 2.52 and later get a token")
+        return {"enabled": False}
+    if mode is None:
+        remedy = "clients need the authToken output; to go without, set authOptions.mode to disabled"
+        spec.note(message=f"gets token authentication, which KubeRay leaves off: {remedy}")
+    elif not source:
+        spec.note("authOptions", message="keeps its token in the Secret <name>-token, not <name>")
+    return source
+
+
+def _token_source(pods: Sequence[Pod]) -> Manifest:
+    sources = []
+    for pod in pods:
+        if variable := pod.take_variable("RAY_AUTH_TOKEN"):
+            if not isinstance(source := env_value(variable), dict):
+                pod.refuse_main("env", "RAY_AUTH_TOKEN", message=_FROM_A_SECRET)
+                continue
+            sources.append(source)
+            if source != sources[0]:
+                pod.refuse_main("env", "RAY_AUTH_TOKEN", message="must be the same for the head and all workers")
+    return sources[0] if sources else {}
+
+
+def _version(head: Pod, declared: str | None) -> str | None:
+    official = ray_version_of({"spec": {"containers": [{"image": head.main.get("image", "")}]}})
+    match = re.match(r"\d+\.\d+(\.\d+)?", official or declared or "")
+    return match[0] if match else None
+
+
+def fault_tolerance(spec: Reader, head: Pod, metadata: Metadata) -> Manifest:
+    options, by_annotation = spec.section("gcsFaultToleranceOptions"), metadata.take_switch("ray.io/ft-enabled")
+    backend, volume = options.choice("backend", "redis", "rocksdb"), _volume(options.section("storage"))
+    redis = present(
+        address=options.text("redisAddress"),
+        username=_credential(options, "redisUsername"),
+        password=_credential(options, "redisPassword"),
+    )
+    options.no_effect("externalStorageNamespace", because="each cluster draws its own, and so starts empty")
+    if backend == "rocksdb":
+        options.no_effect("redisAddress", "redisUsername", "redisPassword", because="the backend is rocksdb")
+        return {"volume": volume}
+    options.no_effect("storage", because="the backend is redis")
+    if options:
+        options.require("redisAddress")
+    elif by_annotation:
+        names = {"address": "RAY_REDIS_ADDRESS", "username": "REDIS_USERNAME", "password": "REDIS_PASSWORD"}
+        redis = {key: env_value(variable) for key, name in names.items() if (variable := head.take_variable(name))}
+        if "address" not in redis:
+            head.refuse_main("env", message="needs RAY_REDIS_ADDRESS, since ray.io/ft-enabled is set")
+    if not isinstance(redis.get("password", {}), dict):
+        (options or spec).refuse("redisPassword" if options else "REDIS_PASSWORD", message=_FROM_A_SECRET)
+    return present(redis=redis)
+
+
+def _credential(options: Reader, key: str) -> str | Manifest | None:
+    given = options.section(key)
+    source = given.checked("valueFrom", KubeType("core.v1.EnvVarSource").checked)
+    value = env_value(present(value=given.text("value"), valueFrom=source))
+    if value is None:
+        given.refuse("valueFrom", message="is not supported, except for secretKeyRef")
+    return value or None
+
+
+def _volume(storage: Reader) -> Manifest:
+    storage.no_effect("accessModes", because="only the head mounts the claim, as ReadWriteOnce")
+    storage.no_effect("subPath", because="each cluster gets a folder of its own, and so starts empty")
+    claim = storage.text("claimName")
+    if storage.choice("deletionPolicy", "DeleteWithCluster", "Retain") == "Retain" and not claim:
+        storage.refuse("deletionPolicy", message="is not supported: our claim goes with the cluster; give claimName")
+    size = storage.text("size")
+    return present(claim=claim, size=None if size == "1Gi" else size, storageClassName=storage.text("storageClassName"))
