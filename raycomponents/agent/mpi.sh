@@ -120,6 +120,7 @@ wait_for_workers() {
 
 launcher() {
   trap 'exit 143' TERM
+  [ ! -e "${rc_self%/*}/ended" ] || unfit "this run has already ended. $(cat "${rc_self%/*}/ended")"
   prepare
   set_up
   command -v "$1" >/dev/null ||

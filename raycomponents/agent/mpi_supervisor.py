@@ -8,7 +8,7 @@ from .kube import Api, Mirror
 from .mpi_settings import ATTEMPT, HOSTS_WITH_COLONS, HOSTS_WITH_SLOTS, UNFIT_IMAGE, WAITING
 from .objects import condition_of, has_ended, ip_of, is_leaving, label_of, main_status, name_of, uid_of
 from .runtime import Json, log, settings
-from .supervisor import Ended, Outcome, Run
+from .supervisor import RUN_AGAIN, Ended, Outcome, Run
 from .waiting import RollCall, floor_pods, incarnation
 
 # How long a launcher's failure may reach us before the loss of the worker that caused it.
@@ -53,10 +53,8 @@ class MpiWork:
 
     def release(self, result: Outcome) -> None:
         self._run.scale_away([f"statefulsets/{self._options['statefulSet']}"])
-        # A launcher that comes after the end, as when its Job was deleted and made again, must not wait for ever.
-        for pod in self._run.pods.all():
-            if self._is_launcher(pod) and not has_ended(pod) and uid_of(pod) != self._run.state.get("launcher"):
-                self._stop(pod)
+        # For a launcher that comes later, as when its Job is deleted and Pulumi makes it again.
+        self._api.patch(f"configmaps/{self._options['agent']}", {"data": {"ended": RUN_AGAIN}})
 
     def _stop(self, launcher: Json) -> None:
         """A deadline on the pod ends it and keeps its log. Only a kubelet acts on one, though."""
@@ -85,9 +83,9 @@ class MpiWork:
     def _launcher(self) -> Json | None:
         """This attempt's pod, even if it has since been deleted."""
         run = self._run
-        if not run.state.get("launcher"):
-            if fresh := [pod for pod in run.pods.all() if self._known_as(pod) == "the launcher"]:
-                run.save(launcher=uid_of(fresh[0]))
+        fresh = (pod for pod in run.pods.all() if self._known_as(pod) == "the launcher")
+        if not run.state.get("launcher") and (pod := next(fresh, None)):
+            run.save(launcher=uid_of(pod))
         uid = run.state.get("launcher") or ""
         return run.pods.find(uid) or run.pods.removed.get(uid)
 

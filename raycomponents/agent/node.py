@@ -4,18 +4,15 @@ It needs nothing in the image but Ray.
 """
 
 import os
-import re
-import resource
 import sys
 import threading
 import time
-from pathlib import Path
 from typing import Any, NoReturn
 
-from . import gcs, labels, processes, serve_traffic
+from . import gcs, labels, processes, ray_start, serve_traffic
 from .drain import drain
 from .probes import Probes, is_listening
-from .ray_settings import FIRST_RAY_WITH_TOKENS, POOL_VARIABLE, STORAGE_FOLDER_VARIABLE, STORAGE_ID_VARIABLE
+from .ray_settings import POOL_VARIABLE
 from .runtime import Json, fail, in_background, leave, log, restart, settings, termination
 
 _HUNG_AFTER_SECONDS = 60
@@ -57,18 +54,14 @@ class Node:
             threading.Event().wait()
 
     def _start(self) -> dict[str, Any]:
-        _allow_open_files()
         if "servePort" in self._options:
             serve_traffic.install()
-        # Imported before the wait for the head, since this is most of what `ray start` costs.
-        command_line = _import_ray()
+        command_line = ray_start.load()
         if not self._is_head:
             log(f"waiting for the head at {self._address}")
             self._gcs = gcs.wait_for_head(self._address)
             in_background(self._abandon_start_if_head_changes)
-        storage = _storage_flags() if self._is_head else []
-        command_line.main([*self._command[1:], *storage], standalone_mode=False)
-        _check_storage()
+        ray_start.run(command_line, self._command[1:])
         started = processes.of_ray()
         self._gcs = self._gcs or gcs.connect(self._address)
         self._node_id = processes.node_id_of(started["raylet"])
@@ -118,42 +111,6 @@ class Node:
                 while draining.is_alive() and time.monotonic() < deadline and gcs.is_reachable(self._address):
                     draining.join(0.2)
         leave(0)
-
-
-def _import_ray() -> Any:
-    try:
-        import ray
-        from ray.scripts.scripts import cli
-    except ImportError as error:
-        fail(f"{sys.executable} cannot import Ray ({error}). Use an image with ray[default], such as rayproject/ray.")
-    version = tuple(int(number) for number in re.findall(r"\d+", ray.__version__)[:2])
-    if os.environ.get("RAY_AUTH_MODE") == "token" and version < FIRST_RAY_WITH_TOKENS:
-        fail(f"Ray {ray.__version__} ignores the token and would run open. Use Ray 2.52 or later.")
-    return cli
-
-
-def _storage_flags() -> list[str]:
-    """Keeps each cluster's saved state apart, and each Ray version's, which another version cannot read."""
-    import ray
-
-    if (storage_id := os.environ.get(STORAGE_ID_VARIABLE)) is None:
-        return []
-    os.environ["RAY_external_storage_namespace"] = f"{storage_id}-{ray.__version__}"  # noqa: SIM112
-    if folder := os.environ.get(STORAGE_FOLDER_VARIABLE):
-        os.environ["RAY_gcs_storage_path"] = f"{folder}/{storage_id}-{ray.__version__}"  # noqa: SIM112
-    credentials = {"--redis-username": "REDIS_USERNAME", "--redis-password": "REDIS_PASSWORD"}
-    return [f"{flag}={os.environ[variable]}" for flag, variable in credentials.items() if variable in os.environ]
-
-
-def _check_storage() -> None:
-    folder = os.environ.get("RAY_gcs_storage_path")  # noqa: SIM112
-    if folder and not Path(folder).exists():
-        fail("This Ray has no embedded store, so nothing would be saved. Use a later Ray, or Redis.")
-
-
-def _allow_open_files() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(65536, hard)), hard))
 
 
 def main() -> None:

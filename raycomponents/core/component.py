@@ -16,6 +16,7 @@ from .errors import Fault, gathering, refuse, under
 from .merge import Manifest
 from .parts import Blueprint, Claims, Part
 from .pod_options import EntrySpec
+from .progress import explain_waits
 
 SpecT = TypeVar("SpecT", bound=EntrySpec)
 BlueprintT = TypeVar("BlueprintT", bound=Blueprint)
@@ -81,7 +82,12 @@ class Component(pulumi.ComponentResource, Generic[SpecT, BlueprintT]):
 
     def deploy(self, blueprint: Blueprint) -> None:
         for part in blueprint.parts:
-            self.register(part)
+            self.register(self.adapted(part))
+        explain_waits(self, blueprint.entry, list(self.children.values()))
+
+    def adapted(self, part: Part) -> Part:
+        """For a part that needs something of the ones registered before it."""
+        return part
 
     def register(self, part: Part) -> None:
         manifest = part.manifest

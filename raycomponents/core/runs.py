@@ -131,16 +131,21 @@ class JobComponent(Component[JobSpecT, RunBlueprintT]):
     """The Kubernetes Job whose log is the job's."""
     run_id: Output[str | None]
 
+    _is_current: Output[bool] | None = None
+
     def deploy_run(self, job_name: str) -> dict[str, Output[Any]]:
-        blueprint = self.blueprint
-        is_current: Output[bool] | None = None
-        for part in blueprint.parts:
-            if is_current is not None and blueprint.job.rerun_on == "runId":
-                part = _stopped_unless(is_current, part)
-            self.register(part)
-            if part.name == blueprint.record.name and part.kind == blueprint.record.kind:
-                is_current = self._compare_with_record()
-        return {"job_name": Output.from_input(job_name), "run_id": Output.from_input(blueprint.job.run_id)}
+        self.deploy(self.blueprint)
+        return {"job_name": Output.from_input(job_name), "run_id": Output.from_input(self.blueprint.job.run_id)}
+
+    def adapted(self, part: Part) -> Part:
+        """A group that is added to a run that has begun must get no pods, since nothing would free them."""
+        if part.owner and self._is_current is None:
+            self._is_current = self._compare_with_record()
+        spec = part.manifest.get("spec", {})
+        if self._is_current is None or self.blueprint.job.rerun_on != "runId" or "replicas" not in spec:
+            return part
+        replicas = self._is_current.apply(lambda current: spec["replicas"] if current else 0)
+        return replace(part, manifest={**part.manifest, "spec": {**spec, "replicas": replicas}})
 
     def _compare_with_record(self) -> Output[bool]:
         def compare(running: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
@@ -150,12 +155,3 @@ class JobComponent(Component[JobSpecT, RunBlueprintT]):
 
         record = self.blueprint.record
         return Output.all(self.child(record).data, record.manifest["data"]).apply(lambda both: compare(*both))
-
-
-def _stopped_unless(is_current: Output[bool], part: Part) -> Part:
-    """A group that is added to a run that has begun must get no pods, since nothing would free them."""
-    spec = part.manifest.get("spec", {})
-    if "replicas" not in spec:
-        return part
-    replicas = is_current.apply(lambda current: spec["replicas"] if current else 0)
-    return replace(part, manifest={**part.manifest, "spec": {**spec, "replicas": replicas}})

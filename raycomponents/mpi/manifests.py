@@ -61,6 +61,7 @@ class MpiBlueprint(RunBlueprint):
             yield Part(network.network_policy(self.entry, f"{name}-mpi", self.entry.labels(), peers))
         rules = [
             rule("pods", "patch", "delete", "deletecollection"),
+            rule("configmaps", "patch", names=[f"{name}-run-agent"]),
             *scale_rules([f"statefulsets/{self._workers_name}"]),
         ]
         yield from self.supervisor_access(rules, jobs=[self.launcher_name, self.supervisor_name])
@@ -95,6 +96,7 @@ class MpiBlueprint(RunBlueprint):
     def _supervisor(self) -> Part:
         settings = {
             "pods": labels.selector({labels.MPI_JOB: self.entry.name, **self.entry.labels()}),
+            "agent": f"{self.entry.name}-run-agent",
             "launcherJob": self.launcher_name,
             "launcherIsWorker": self.spec.run_launcher_as_worker,
             "statefulSet": self._workers_name,
