@@ -10,6 +10,7 @@ import yaml
 MAX_BYTES = 10_000_000
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 64
+_CHARACTERS_PER_VALUE = 20
 
 _TAG = "tag:yaml.org,2002:"
 # YAML 1.1 would also read no as false, 12:30 as 750, and 2024-01-01 as a date.
@@ -96,12 +97,24 @@ def _check_size(content: bytes) -> None:
             anchor, count_before, deepest_before = open_nodes.pop()
             anchored[str(anchor)] = (count - count_before, deepest - len(open_nodes))
             deepest = max(deepest, deepest_before)
-        else:
-            count += 1
+        elif isinstance(event, yaml.ScalarEvent):
+            _check_tag(event)
+            # Long text weighs more, or a few aliases of it could fill the memory.
+            values = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+            anchored[str(event.anchor)] = (values, 0)
+            count += values
         if count > MAX_VALUES or deepest > MAX_DEPTH:
             limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
             line = event.start_mark.line + 1 if event.start_mark else "?"
             raise ValueError(f"line {line}: has more than {limits} once its aliases are expanded")
+
+
+def _check_tag(event: yaml.ScalarEvent) -> None:
+    """PyYAML crashes on `!!bool maybe`, and other tags make values that JSON does not have."""
+    tag = (event.tag or "!").removeprefix(_TAG)
+    if tag not in ("!", "str") and not (tag in _RESOLVERS and re.fullmatch(_RESOLVERS[tag], event.value)):
+        line = event.start_mark.line + 1 if event.start_mark else "?"
+        raise ValueError(f"line {line}: has a YAML tag that cannot be used here; remove it, or put the value in quotes")
 
 
 def _check_keys(node: yaml.Node | None, seen: set[int]) -> None:

@@ -4,7 +4,7 @@ from ..core.merge import Manifest, present
 from ..core.resources import gpu_count
 from .hoisting import POD_OPTIONS, hoist
 from .metadata import Metadata, check_manager, check_not_suspended
-from .mpi_pods import launcher_command, mpi_pod, worker_command
+from .mpi_pods import launcher_command, mpi_pod, take_sshd, worker_command
 from .pods import Pod
 from .reader import Reader
 
@@ -51,10 +51,12 @@ def _job(spec: Reader, launcher: Pod, worker: Pod | None, *, workers: int, slots
     spec.note(message="gets a NetworkPolicy: only the job's own pods may connect to it")
     default_slots = gpu_count((worker or launcher).main) or 1
     command = launcher_command(launcher)
-    setup = worker_command(worker) if worker else None
+    setup = take_sshd(worker) if worker else None
     launcher_options = launcher.options()
     # With no workers, our spec still wants an image for them.
-    worker_options = worker.options() if worker else present(image=launcher_options.get("image"))
+    worker_options = (
+        {**worker_command(worker), **worker.options()} if worker else present(image=launcher_options.get("image"))
+    )
     if as_worker and "gpu" in worker_options:
         launcher_options.setdefault("gpu", 0)  # Ours would give it the workers' GPUs.
     return present(

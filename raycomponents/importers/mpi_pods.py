@@ -30,17 +30,21 @@ def mpi_pod(role: Reader, key: str, restart_policy: str) -> Pod:
 
 
 def launcher_command(pod: Pod) -> Manifest:
-    """A command that Kubernetes expands stays in the template, since ours reaches the process as it is."""
-    words = _words(pod)
-    if any("discover_hosts.sh" in word for word in words):
+    if any("discover_hosts.sh" in word for word in _words(pod)):
         pod.refuse_main("command", message="uses discover_hosts.sh, which is not supported: a job's size is fixed")
-    if any(map(is_expanded, words)):
-        return {}
-    key = "command" if "command" in pod.main else "args"
-    return {key: pod.take_words()}
+    return _as_option(pod, "command" if "command" in pod.main else "args")
 
 
-def worker_command(pod: Pod) -> str | None:
+def worker_command(pod: Pod) -> Manifest:
+    return _as_option(pod, "command") if "command" in pod.main else {}
+
+
+def _as_option(pod: Pod, key: str) -> Manifest:
+    """A command that Kubernetes expands stays in the template, since ours reaches the process as it is."""
+    return {} if any(map(is_expanded, _words(pod))) else {key: pod.take_words()}
+
+
+def take_sshd(pod: Pod) -> str | None:
     """Takes out what only keeps a worker alive. Returns the job's `setup`, if steps must come before sshd."""
     words = _words(pod)
     script = script_of(words)

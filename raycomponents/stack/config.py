@@ -1,4 +1,4 @@
-"""Reads the stack's config, and merges in the files that it includes and the presets that it extends."""
+"""Reads the stack's config, and merges in the files that it includes, its presets and its manifests."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel
 from ..core.errors import ConfigError, Fault, KeyPath, gathering, suggestion
 from ..core.merge import merge_maps
 from ..core.yaml_files import read_documents
+from .manifests import ManifestFile, from_file
 from .spec import SECTIONS, StackSpec
 
 PREFIX = "raycomponents:"
@@ -26,6 +27,8 @@ class StackConfig:
 
     def __init__(self) -> None:
         self.faults: list[Fault] = []
+        self.warnings: list[Fault] = []
+        self.manifests: list[ManifestFile] = []
         self._presets: dict[str, dict[str, Any]] = {}
         # Each piece that was merged: what to call it, where it went, and what it held. Later ones won.
         self._files: list[tuple[str, KeyPath, Any]] = []
@@ -36,9 +39,13 @@ class StackConfig:
             self._files.append((name, (), tree))
             self.values = merge_maps(self.values, tree)
         self._extend_all()
+        self._add_manifests()
+        self.values = _sorted(self.values)
 
     def with_origin(self, fault: Fault) -> Fault:
         """Says which file or preset a faulty value came from, if not from the stack itself."""
+        if file := self._manifest_holding(fault.path[:2]):
+            return from_file(fault, file)
         origins = []
         path: KeyPath | None = fault.path
         while path and (piece := self._piece_holding(path)):
@@ -47,6 +54,9 @@ class StackConfig:
             path = ("presets", name, *path[len(place) :]) if place else None
         known = ", in ".join(filter(None, origins))
         return Fault(fault.path, f"{fault.message} (from {known})") if known else fault
+
+    def _manifest_holding(self, entry: KeyPath) -> str | None:
+        return next((file.name for file in self.manifests if entry in file.entries), None)
 
     def _piece_holding(self, path: KeyPath) -> tuple[str, KeyPath, Any] | None:
         for name, place, tree in reversed([*self._extended, *self._files]):
@@ -74,15 +84,36 @@ class StackConfig:
         if hint.startswith("did you mean"):
             self.faults.append(Fault((key,), f"unknown key; {hint}"))
         else:
-            pulumi.log.warn(str(Fault((key,), f"is not a key that raycomponents reads; {hint}")))
+            self.warnings.append(Fault((key,), f"is not a key that raycomponents reads; {hint}"))
 
     def _included(self, paths: Any) -> Iterator[tuple[str, dict[str, Any]]]:
         for index, path in enumerate(paths if isinstance(paths, list) else []):
             try:
                 for document in read_documents(Path(str(path))):
-                    yield str(path), _included_values(document)
+                    yield str(path), _sorted(_included_values(document))
             except ValueError as error:
                 self.faults.append(Fault(("include", index), f"{path} {error}"))
+
+    def _add_manifests(self) -> None:
+        names = self.values.get("manifests")
+        for index, name in enumerate(names if isinstance(names, list) else []):
+            if names and name in names[:index]:
+                self.faults.append(Fault(("manifests", index), f"{name} is listed twice; remove one"))
+            elif isinstance(name, str | int):  # Anything else is reported with the stack's other keys.
+                with gathering(self.faults):
+                    self._add_manifest(ManifestFile.read(str(name), index))
+
+    def _add_manifest(self, file: ManifestFile) -> None:
+        for (section, name), entry in file.entries.items():
+            entries = self.values.get(section) or {}
+            if isinstance(entries, Mapping) and name in entries:
+                first = self._manifest_holding((section, name)) or "the stack's config"
+                twice = f"{section}.{name} is in both {file.name} and {first}; rename or remove one"
+                self.faults.append(Fault((), twice))
+            elif isinstance(entries, Mapping):
+                self.values[section] = {**entries, name: entry}
+        self.manifests.append(file)
+        self.warnings += [from_file(note, file.name) for note in file.converted.notes]
 
     def _extend_all(self) -> None:
         if isinstance(self.values.get("helper"), Mapping):
@@ -145,7 +176,16 @@ def _included_values(document: Any) -> dict[str, Any]:
     values = {str(key).removeprefix(PREFIX): value for key, value in document.items()}
     if own_only := values.keys() & {"include", "secrets"}:
         raise ValueError(f"holds {min(own_only)}, which only the stack's own config may; move it there")
+    if unknown := values.keys() - set(KEYS):
+        raise ValueError(f"holds the unknown key {min(unknown)}; {suggestion(min(unknown), KEYS)}")
     return values
+
+
+def _sorted(tree: Any) -> Any:
+    """As Pulumi hands over the stack's own values, so that moving one to or from a file reorders no flags."""
+    if isinstance(tree, Mapping):
+        return {str(key): _sorted(tree[key]) for key in sorted(tree, key=str)}
+    return [_sorted(item) for item in tree] if isinstance(tree, list) else tree
 
 
 def _holds(tree: Any, path: KeyPath) -> bool:

@@ -1,8 +1,7 @@
 """Builds all that a stack's config holds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 import pulumi
@@ -10,9 +9,11 @@ from pulumi import ResourceOptions
 
 from ..core.component import Component
 from ..core.errors import Fault, gathering, refuse, suggestion
-from ..core.merge import merge_maps
-from ..core.parts import Blueprint, Claims
+from ..core.merge import Manifest, merge_maps
+from ..core.parts import Blueprint, Claims, Entry, Part
+from . import objects
 from .config import StackConfig
+from .manifests import ManifestFile, from_file
 from .spec import SECTIONS, StackSpec
 
 Components = dict[str, dict[str, Component[Any, Any]]]
@@ -21,8 +22,11 @@ Components = dict[str, dict[str, Component[Any, Any]]]
 @dataclass
 class Plan:
     blueprints: dict[str, dict[str, Blueprint]] = field(default_factory=lambda: {section: {} for section in SECTIONS})
-    namespaces: set[str] = field(default_factory=set)
-    """Those to create."""
+    namespaces: dict[str, Manifest] = field(default_factory=dict)
+    """The metadata of those to create, by name."""
+    others: dict[str, list[Manifest]] = field(default_factory=dict)
+    """The other documents of each manifest file."""
+    warnings: list[Fault] = field(default_factory=list)
 
 
 def from_config(opts: ResourceOptions | None = None) -> Components:
@@ -30,14 +34,25 @@ def from_config(opts: ResourceOptions | None = None) -> Components:
 
     Any fault stops the run before anything is registered: skipping the entry would delete it.
     """
-    plan = plan_stack(StackConfig())
-    namespaces = {name: _namespace(name, opts) for name in sorted(plan.namespaces)}
+    config = StackConfig()
+    plan = plan_stack(config)
+    for warning in plan.warnings:
+        pulumi.log.warn(str(warning))
+    namespaces = {name: objects.namespace_from(metadata, opts) for name, metadata in sorted(plan.namespaces.items())}
+
+    def after(namespace: object, *earlier: pulumi.Resource) -> ResourceOptions:
+        created = [resource for name, resource in namespaces.items() if name == namespace]
+        return ResourceOptions.merge(opts, ResourceOptions(depends_on=[*created, *earlier]))
+
+    others = {
+        file: [objects.applied(document, after(document["metadata"].get("namespace"))) for document in documents]
+        for file, documents in plan.others.items()
+    }
     components: Components = {section: {} for section in SECTIONS}
     for section, blueprints in plan.blueprints.items():
         for name, blueprint in blueprints.items():
-            needs = [resource for namespace, resource in namespaces.items() if namespace == blueprint.entry.namespace]
-            options = ResourceOptions.merge(opts, ResourceOptions(depends_on=needs))
-            components[section][name] = SECTIONS[section](name, blueprint, options)
+            earlier = [each for file in config.manifests if file.precedes(section, name) for each in others[file.name]]
+            components[section][name] = SECTIONS[section](name, blueprint, after(blueprint.entry.namespace, *earlier))
         if blueprints:
             pulumi.export(section, {name: component.outputs for name, component in components[section].items()})
     return components
@@ -45,22 +60,42 @@ def from_config(opts: ResourceOptions | None = None) -> Components:
 
 def plan_stack(config: StackConfig) -> Plan:
     values, faults = config.values, list(config.faults)
-    plan, claims = Plan(), Claims()
+    plan, claims = Plan(warnings=list(config.warnings)), Claims()
     stack = StackSpec()
     with gathering(faults):
         stack = StackSpec.parse({key: value for key, value in values.items() if not _is_section(key, value)})
     for section, kind in SECTIONS.items():
         for name, entry in values[section].items() if _is_section(section, values.get(section)) else ():
             with gathering(faults, section, name):
-                if (args := _with_defaults(section, entry, stack, values, plan)) is not None:
+                if (args := _with_defaults(section, name, entry, stack, values, plan)) is not None:
                     blueprint = kind.plan(name, args)
                     refuse(claims.add(blueprint))
                     plan.blueprints[section][name] = blueprint
+    for file in config.manifests:
+        faults += _plan_others(file, stack, plan, claims)
     refuse(map(config.with_origin, faults))
     if stack.create_namespace:
-        used = (blueprint.entry.namespace for each in plan.blueprints.values() for blueprint in each.values())
-        plan.namespaces = {namespace for namespace in (stack.namespace, *used) if isinstance(namespace, str)}
+        plan.namespaces = {name: {"name": name} for name in _namespaces_in_use(stack, plan)} | plan.namespaces
     return plan
+
+
+def _plan_others(file: ManifestFile, stack: StackSpec, plan: Plan, claims: Claims) -> Iterator[Fault]:
+    plan.others[file.name] = []
+    for given in file.converted.others:
+        document = objects.placed(given, stack.namespace)
+        kind, metadata = document["kind"], document["metadata"]
+        if kind == "Namespace":
+            plan.namespaces[metadata["name"]] = merge_maps(plan.namespaces.get(metadata["name"], {}), metadata)
+            continue
+        plan.others[file.name].append(document)
+        claim = Blueprint(Entry("the file", file.name, metadata.get("namespace")), [Part(document)])
+        yield from (from_file(fault.under(f"{kind}/{metadata['name']}"), file.name) for fault in claims.add(claim))
+
+
+def _namespaces_in_use(stack: StackSpec, plan: Plan) -> set[str]:
+    of_entries = (blueprint.entry.namespace for each in plan.blueprints.values() for blueprint in each.values())
+    of_others = (document["metadata"].get("namespace") for each in plan.others.values() for document in each)
+    return {namespace for namespace in (stack.namespace, *of_entries, *of_others) if isinstance(namespace, str)}
 
 
 def _is_section(key: str, value: object) -> bool:
@@ -68,8 +103,10 @@ def _is_section(key: str, value: object) -> bool:
     return key in SECTIONS and isinstance(value, Mapping)
 
 
-def _with_defaults(section: str, entry: Any, stack: StackSpec, values: Mapping[str, Any], plan: Plan) -> Any:
+def _with_defaults(section: str, name: str, entry: Any, stack: StackSpec, values: Mapping[str, Any], plan: Plan) -> Any:
     """None for a job whose cluster is faulty, which has been reported already."""
+    if entry is None:
+        raise ValueError("is empty, and no included file has an entry of this name to delete; fill it in or remove it")
     if not isinstance(entry, Mapping):
         return entry
     defaults = {"namespace": stack.namespace, "podSecurity": stack.pod_security}
@@ -84,15 +121,7 @@ def _with_defaults(section: str, entry: Any, stack: StackSpec, values: Mapping[s
     elif shared is not None:
         hint = suggestion(shared, clusters)
         note = f"is not in this stack, so it must come from another{f'; {hint}' if hint.endswith('?') else ''}"
-        pulumi.log.warn(str(Fault((section, "clusterName"), f"{shared} {note}")))
+        plan.warnings.append(Fault((section, name, "clusterName"), f"{shared} {note}"))
     if section != "mpiJobs" and "clusterName" not in {key for key, value in entry.items() if value is not None}:
         helper.pop("image", None)
     return merge_maps({**defaults, "helper": helper}, {key: value for key, value in entry.items() if value is not None})
-
-
-def _namespace(name: str, opts: ResourceOptions | None) -> pulumi.Resource:
-    """A patch creates what is missing. A plain Namespace would fail on the one that the last `destroy` kept."""
-    options = ResourceOptions.merge(opts, ResourceOptions(retain_on_delete=True))
-    patch = import_module("pulumi_kubernetes.core.v1").NamespacePatch
-    resource: pulumi.Resource = patch(name, metadata={"name": name}, opts=options)
-    return resource
