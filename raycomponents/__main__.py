@@ -1,0 +1,5 @@
+"""`python -m raycomponents`."""
+
+from .cli import main
+
+main()
