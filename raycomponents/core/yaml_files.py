@@ -85,6 +85,7 @@ def _check_size(content: bytes) -> None:
     open_nodes: list[tuple[str | None, int, int]] = []
     count = deepest = 0
     for event in yaml.parse(content, _Loader):
+        _check_tag(event)
         if isinstance(event, yaml.AliasEvent):
             # An alias of a node that is still open holds itself.
             is_open = any(anchor == event.anchor for anchor, _, _ in open_nodes)
@@ -98,7 +99,6 @@ def _check_size(content: bytes) -> None:
             anchored[str(anchor)] = (count - count_before, deepest - len(open_nodes))
             deepest = max(deepest, deepest_before)
         elif isinstance(event, yaml.ScalarEvent):
-            _check_tag(event)
             # Long text weighs more, or a few aliases of it could fill the memory.
             values = 1 + len(event.value) // _CHARACTERS_PER_VALUE
             anchored[str(event.anchor)] = (values, 0)
@@ -109,10 +109,11 @@ def _check_size(content: bytes) -> None:
             raise ValueError(f"line {line}: has more than {limits} once its aliases are expanded")
 
 
-def _check_tag(event: yaml.ScalarEvent) -> None:
+def _check_tag(event: yaml.Event) -> None:
     """PyYAML crashes on `!!bool maybe`, and other tags make values that JSON does not have."""
-    tag = (event.tag or "!").removeprefix(_TAG)
-    if tag not in ("!", "str") and not (tag in _RESOLVERS and re.fullmatch(_RESOLVERS[tag], event.value)):
+    tag = (getattr(event, "tag", None) or "!").removeprefix(_TAG)
+    fits = isinstance(event, yaml.ScalarEvent) and tag in _RESOLVERS and re.fullmatch(_RESOLVERS[tag], event.value)
+    if not fits and tag not in ("!", "str", "map", "seq"):
         line = event.start_mark.line + 1 if event.start_mark else "?"
         raise ValueError(f"line {line}: has a YAML tag that cannot be used here; remove it, or put the value in quotes")
 
