@@ -13,12 +13,13 @@ from .yaml_output import as_yaml
 
 
 def convert_file(file: BinaryIO, others: Path | None, as_json: bool) -> None:
+    name = getattr(file, "name", "<stdin>")
     try:
         converted = importers.convert(parse_documents(file.read(MAX_BYTES + 1)))
     except ConfigError as error:
-        raise Failure("\n  ".join([f"{file.name} cannot be converted:", *map(str, error.faults)])) from None
+        raise Failure("\n  ".join([f"{name} cannot be converted:", *map(str, error.faults)])) from None
     except ValueError as error:
-        raise Failure(f"{file.name} {error}") from None
+        raise Failure(f"{name} {error}") from None
     config: dict[str, Any] = dict(converted.config)
     notes = list(map(str, converted.notes))
     if converted.others and others:

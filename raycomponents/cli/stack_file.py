@@ -1,5 +1,6 @@
 """Reads a stack's config from its file, as the Pulumi CLI would hand it to the program."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,9 @@ def _choose(folder: Path, stack: str | None) -> tuple[str, Path]:
 def _mapping_in(path: Path) -> dict[str, Any]:
     try:
         documents = read_documents(path) or [{}]
+        json.dumps(documents)  # The form in which config reaches a program.
+    except TypeError:
+        raise Failure(f"{path.name} has a value with a tag such as !!binary; remove the tag") from None
     except ValueError as error:
         raise Failure(f"{path.name} {error}") from None
     if len(documents) > 1:

@@ -15,7 +15,7 @@ def as_text(text: str) -> str:
 
 
 def say(text: str = "", colour: str | None = None) -> None:
-    click.secho(as_text(text), fg=colour)
+    click.echo(click.style(as_text(text), fg=colour) if colour else as_text(text))
 
 
 def note(text: str) -> None:
