@@ -21,6 +21,12 @@ _RESOLVERS = {
     "null": "~|null|Null|NULL|",
     "merge": "<<",
 }
+# What a file picks up when it is typed in another editor or pasted from a page.
+_SLIPS = {
+    rb"\A\s*```": "remove the lines with ```",
+    rb"(?m)^ *\t": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}".encode(): "the file has non-breaking spaces; replace them with plain ones",
+}
 
 
 class _Spelled(int):
@@ -66,7 +72,7 @@ def parse_documents(content: bytes) -> list[Any]:
         return [document for document in _construct(_Loader(content)) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        hint = " (indent with spaces, not tabs)" if re.search(rb"(?m)^ *\t", content) else ""
+        hint = next((f" ({hint})" for pattern, hint in _SLIPS.items() if re.search(pattern, content)), "")
         raise ValueError(f"{line}is not valid YAML: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise ValueError(f"is not text at byte {error.position} ({error.reason}); save it as UTF-8") from None

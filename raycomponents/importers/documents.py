@@ -1,5 +1,6 @@
 """Sorts a file's documents into entries of ours and other objects."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -59,6 +60,8 @@ def convert(documents: list[Any]) -> Converted:
             with gathering(faults):
                 _add(converted, document, place)
     refuse(faults)
+    if not converted.config and not converted.others:  # In a stack, an emptied file would delete all that it held.
+        refuse([Fault((), "the file holds no Kubernetes object")])
     return converted
 
 
@@ -89,9 +92,12 @@ def _identity_faults(document: Any) -> Iterator[Fault]:
     if not isinstance(document, Mapping):
         yield Fault((), "must be a Kubernetes object, with apiVersion, kind and metadata")
         return
-    for key in ("apiVersion", "kind"):
-        if not (isinstance(document.get(key), str) and document[key]):
-            yield Fault((key,), "is required, as text")
+    for key, pattern, example in (
+        ("apiVersion", r"([-a-z0-9.]+/)?[a-z0-9]+", "v1 or ray.io/v1"),
+        ("kind", "[A-Z][A-Za-z0-9]*", "ConfigMap or RayCluster"),
+    ):
+        if not (isinstance(document.get(key), str) and re.fullmatch(pattern, document[key])):
+            yield Fault((key,), f"is required, and must be written like {example}")
     metadata = document["metadata"] if isinstance(document.get("metadata"), Mapping) else {}
     if not (isinstance(name := metadata.get("name") or metadata.get("generateName"), str) and name):
         yield Fault(("metadata", "name"), "is required, as text")

@@ -34,6 +34,7 @@ class StackConfig:
         self._files: list[tuple[str, KeyPath, Any]] = []
         self._extended: list[tuple[str, KeyPath, Any]] = []
         own = dict(self._own_values())
+        self._own_faults = list(self.faults)
         self.values: dict[str, Any] = {}
         for name, tree in (*self._included(own.get("include", [])), ("", own)):
             self._files.append((name, (), tree))
@@ -44,6 +45,8 @@ class StackConfig:
 
     def with_origin(self, fault: Fault) -> Fault:
         """Says which file or preset a faulty value came from, if not from the stack itself."""
+        if fault in self._own_faults:
+            return fault
         if file := self._manifest_holding(fault.path[:2]):
             return from_file(fault, file)
         origins = []
@@ -89,7 +92,9 @@ class StackConfig:
     def _included(self, paths: Any) -> Iterator[tuple[str, dict[str, Any]]]:
         for index, path in enumerate(paths if isinstance(paths, list) else []):
             try:
-                for document in read_documents(Path(str(path))):
+                if not (documents := read_documents(Path(str(path)))):  # It would delete all that it held.
+                    raise ValueError("is empty; fill it, or take it off the list")
+                for document in documents:
                     yield str(path), _sorted(_included_values(document))
             except ValueError as error:
                 self.faults.append(Fault(("include", index), f"{path} {error}"))

@@ -23,11 +23,6 @@ class ManifestFile:
             raise ConfigError(from_file(fault, name) for fault in error.faults) from None
         except ValueError as error:
             raise ConfigError.at("manifests", index, message=f"{name} {error}") from None
-        # An emptied file would otherwise delete all that it held.
-        if not converted.config and not converted.others:
-            raise ConfigError.at(
-                "manifests", index, message=f"{name} holds no object; fill it, or take it off the list"
-            )
         return cls(name, converted)
 
     @property

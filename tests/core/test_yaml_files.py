@@ -48,6 +48,8 @@ def aliases(first, levels):
     [
         pytest.param(b"a: 1\nb: 2\na: hunter2", "line 3: a is already set on line 1", id="duplicate key"),
         pytest.param(b"a:\n\tb: hunter2", "line 2: .*indent with spaces", id="tab"),
+        pytest.param(b"```yaml\na: hunter2\n```", "remove the lines with ```", id="fence"),
+        pytest.param("a:\N{NO-BREAK SPACE}1\nb: hunter2".encode(), "non-breaking spaces", id="pasted"),
         pytest.param(b"a: 'hunter2", "is not valid YAML", id="open quote"),
         pytest.param("a: hunter2é\n".encode("latin-1"), "save it as UTF-8", id="Latin-1"),
         pytest.param(b"a: !!bool hunter2", "line 1: has a YAML tag", id="wrong tag"),

@@ -66,6 +66,7 @@ def test_moving_an_entry_to_a_file_reorders_no_flag(write):
     [
         ({"ray_clusters": {"a": CLUSTER}}, "holds the unknown key ray_clusters; did you mean rayClusters?"),
         ({"secrets": {"hf": "x"}}, "holds secrets, which only the stack's own config may; move it there"),
+        (None, "is empty; fill it, or take it off the list"),
         (["a"], "must hold a mapping, with keys such as rayClusters"),
     ],
 )
@@ -144,10 +145,12 @@ def test_a_misspelt_key_is_a_fault_and_a_strange_one_a_warning():
     assert "is not a key that raycomponents reads" in deploy(zone="eu").warnings[0]
 
 
-def test_a_secret_inside_an_entry_is_refused_unquoted():
+def test_a_secret_inside_an_entry_is_refused_unquoted(write):
+    config = {"include": [write("base.yaml", {"rayClusters": {}})], "rayClusters": {"a": {"image": "hunter2 !"}}}
     with pytest.raises(ConfigError, match="rayClusters: holds a secret") as error:
-        run(from_config, {"rayClusters": {"a": {"image": "hunter2 !"}}}, secret_keys=("rayClusters",))
+        run(from_config, config, secret_keys=("rayClusters",))
     assert "hunter2" not in str(error.value)
+    assert "base.yaml" not in str(error.value)
 
 
 def test_every_fault_is_listed_before_anything_is_registered():

@@ -85,7 +85,7 @@ def test_the_faults_of_all_files_and_of_the_config_come_together(write):
     found = faults(manifests=["missing.yaml", write("empty.yaml"), old, old], namespace="M L")
     assert [fault.split(";")[0] for fault in found[:4]] == [
         "manifests[0]: missing.yaml cannot be read: No such file or directory",
-        "manifests[1]: empty.yaml holds no object",
+        "the file holds no Kubernetes object (from empty.yaml)",
         "MPIJob/pi.apiVersion: kubeflow.org/v1 is not supported",
         "manifests[3]: old.yaml is listed twice",
     ]
