@@ -11,6 +11,11 @@ from .errors import Failure
 from .terminal import note, say, say_json
 from .yaml_output import as_yaml
 
+_KEEP_OTHERS = (
+    "Add --others FILE to save them and list that file under `manifests`. "
+    "Without them, `up` deletes any that it made from the original."
+)
+
 
 def convert_file(file: BinaryIO, others: Path | None, as_json: bool) -> None:
     name = getattr(file, "name", "<stdin>")
@@ -26,9 +31,7 @@ def convert_file(file: BinaryIO, others: Path | None, as_json: bool) -> None:
         _save(converted.others, others)
         config["manifests"] = [others.as_posix()]
     elif converted.others:
-        notes.append(
-            f"left out: {_named(converted.others)}. Keep them with --others FILE, which adds it to `manifests`"
-        )
+        notes.append(f"left out: {_named(converted.others)}. {_KEEP_OTHERS}")
     stack_file = {"config": {f"{PREFIX}{key}": value for key, value in config.items()}}
     if as_json:
         say_json({**stack_file, "others": converted.others, "notes": notes})

@@ -3,7 +3,7 @@
 import asyncio
 
 from ..agent.runtime import Json
-from .entry import JOB_KINDS, Entry
+from .entry import JOB_KINDS, Entry, is_finished
 from .errors import Failure
 from .health import report_on
 from .inventory import find, follow_entry
@@ -34,11 +34,16 @@ async def _report_at_end(kube: Kube, job: Entry) -> Json:
     """Says meanwhile what holds the job up, once for each reason."""
     told: set[str] = set()
     entries = follow_entry(kube, job)
-    while (report := report_on(await anext(entries))).get("run", {}).get("exitCode") is None:
+    while True:
+        job = await anext(entries)
+        report = report_on(job)
+        if "run" not in report:
+            raise Failure(f"cannot follow {job}: {report['problems'][0]['detail']}")
+        if job.result:
+            return report
+        if job.supervisor and is_finished(job.supervisor):
+            raise Failure(f"the supervisor of {job} ended with no result; see raycomponents status {job}")
         for problem in report["problems"]:
-            if problem["reason"] == "Unreadable":
-                raise Failure(f"cannot follow {job}: {problem['detail']}")
             if problem["reason"] not in told:
                 told.add(problem["reason"])
                 note(explanation(problem))
-    return report

@@ -72,6 +72,8 @@ def test_waits_own_failures_are_not_the_jobs(server, cli):
     server.deploy(mpiJobs={"pi": PI})
     assert "has not ended" in cli("wait", "pi", "--timeout", "0.01", exits=125).stderr
     assert "did you mean pi?" in cli("wait", "pie", exits=125).stderr
+    server.objects["jobs/pi-supervisor"]["status"] = {"conditions": [{"type": "Failed", "status": "True"}]}
+    assert "ended with no result" in cli("wait", "pi", exits=125).stderr
 
 
 def test_stop_leaves_the_ending_to_a_supervisor_that_acts(server, cli):
