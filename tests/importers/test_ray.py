@@ -191,6 +191,11 @@ def test_a_job_keeps_its_settings():
     }
 
 
+def test_a_job_may_select_a_cluster_by_name():
+    manifest = job(rayClusterSpec=None, clusterSelector={"ray.io/cluster": "train"})
+    assert entry(manifest) == {"entrypoint": "python x.py", "clusterName": "train"}
+
+
 def test_the_defaults_that_differ_are_noted():
     noted = notes(job())
     assert all(words in noted for words in ("token authentication", "NetworkPolicy", "cluster is released"))

@@ -50,7 +50,7 @@ def test_a_files_entries_come_after_its_other_documents_and_after_files_of_other
     shared = write("shared.yaml", other("ConfigMap", "for-all"))
     result = run(from_config, {"manifests": [KUBERAY, str(MANIFESTS / "mpi.yaml"), shared]})
     scripts, for_all = (result.find("ConfigMap", name).urn for name in ("scripts", "for-all"))
-    assert needs(result, "shared") == {scripts, for_all}
+    assert needs(result, "count") == {scripts, for_all}
     assert needs(result, "bdap") == {for_all}
 
 
@@ -73,7 +73,7 @@ def test_other_documents_keep_their_fields_and_get_the_stacks_namespace(write):
 
 def test_a_name_that_is_given_twice_is_a_fault(write):
     again = write("again.yaml", other("ConfigMap", "scripts"))
-    assert faults(manifests=[KUBERAY, again], rayJobs={"count": {"entrypoint": "true", "clusterName": "shared"}}) == [
+    assert faults(manifests=[KUBERAY, again], rayJobs={"count": {"entrypoint": "true", "clusterName": "solo"}}) == [
         f"rayJobs.count is in both {KUBERAY} and the stack's config; rename or remove one",
         f"ConfigMap/scripts: needs the ConfigMap scripts, which the file {KUBERAY} already has; rename one of them"
         " (from again.yaml)",
