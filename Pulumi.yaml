@@ -13,8 +13,7 @@ config:
     default: ""
   createNamespace:
     description: Create the namespaces that are missing. They stay after destroy
-    type: boolean
-    default: false
+    default: ""
   podSecurity:
     description: The Pod Security standard that every pod meets, baseline or restricted
     type: string

@@ -48,6 +48,12 @@ def ray_config(cluster: str, groups: dict[str, Json]) -> Json:
         "max_workers": _UNBOUNDED * (len(groups) + 1),
         "upscaling_speed": _UNBOUNDED,
         "idle_timeout_minutes": 1,
+        # Ray insists on these, though they are for machines that it sets up over ssh.
+        "setup_commands": [],
+        "head_setup_commands": [],
+        "worker_setup_commands": [],
+        "file_mounts": {},
+        "cluster_synced_files": [],
     }
 
 
@@ -65,7 +71,11 @@ class _FixedConfig:
     def __init__(self, config: Json) -> None:
         from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
 
-        self._config = AutoscalingConfig(config, skip_content_hash=True)
+        # Its schema takes only whole amounts, though its scheduler takes fractions, so these are added afterwards.
+        types = config["available_node_types"]
+        bare = {name: {**node_type, "resources": {}} for name, node_type in types.items()}
+        self._config = AutoscalingConfig({**config, "available_node_types": bare}, skip_content_hash=True)
+        self._config.get_raw_config_mutable()["available_node_types"] = types
 
     def get_cached_autoscaling_config(self) -> Any:
         return self._config

@@ -2,18 +2,16 @@
 
 import base64
 import json
-import urllib.error
-import urllib.request
-from http.client import HTTPResponse
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
 from typing import Any
 
 from . import labels
 from .kube import Api, Mirror
 from .objects import ip_of, is_leaving, label_of
-from .runtime import NETWORK_ERRORS, Json, address
-
-_opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+from .runtime import NETWORK_ERRORS, Json
 
 
 class Unreachable(Exception):
@@ -38,11 +36,9 @@ class Dashboard:
         return next((pod for pod in heads if ip_of(pod) and not is_leaving(pod)), None)
 
     def call(self, method: str, path: str, body: Json | bytes | None = None, timeout: float = 30) -> Any:
-        try:
-            with self.open(method, path, body, timeout) as response:
-                return json.loads(response.read() or "null")
-        except NETWORK_ERRORS as error:
-            raise Unreachable(str(error)) from None
+        data = json.dumps(body).encode() if isinstance(body, dict) else body
+        with self.open(method, path, {"Content-Type": "application/json"}, data, timeout) as response:
+            return json.loads(response.read() or "null")
 
     def find(self, path: str) -> Any:
         """None if there is no such thing."""
@@ -59,21 +55,23 @@ class Dashboard:
             self.call("PUT", f"/api/packages/gcs/{package}", archive.read_bytes())
         return f"gcs://{package}"
 
-    def open(self, method: str, path: str, body: Json | bytes | None, timeout: float | None) -> HTTPResponse:
+    @contextmanager
+    def open(
+        self, method: str, path: str, headers: Json, data: bytes | None = None, timeout: float | None = None
+    ) -> Iterator[HTTPResponse]:
         if (head := self.head()) is None:
             raise Unreachable("there is no head")
-        container = head["spec"]["containers"][0]
-        port = next(port["containerPort"] for port in container["ports"] if port.get("name") == "dashboard")
-        data = json.dumps(body).encode() if isinstance(body, dict) else body
-        headers = {"Content-Type": "application/json", **self._authorization(head)}
-        request = urllib.request.Request(f"http://{address(ip_of(head), port)}{path}", data, headers, method=method)
+        ports = head["spec"]["containers"][0]["ports"]
+        port = next(port["containerPort"] for port in ports if port.get("name") == "dashboard")
         try:
-            response: HTTPResponse = _opener.open(request, timeout=timeout)
-        except urllib.error.HTTPError as error:
-            raise Refused(error.code, error.read().decode(errors="replace").strip()) from None
+            with closing(HTTPConnection(ip_of(head), port, timeout)) as connection:
+                connection.request(method, path, data, {**headers, **self._authorization(head)})
+                response = connection.getresponse()
+                if response.status >= 400:
+                    raise Refused(response.status, response.read().decode(errors="replace").strip() or response.reason)
+                yield response
         except NETWORK_ERRORS as error:
             raise Unreachable(str(error)) from None
-        return response
 
     def _authorization(self, head: Json) -> dict[str, str]:
         variables = {each["name"]: each for each in head["spec"]["containers"][0]["env"]}

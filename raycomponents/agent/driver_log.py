@@ -1,38 +1,46 @@
 """Copies a Ray job's log to this pod's own, where it outlives the cluster. The job's fate never depends on it."""
 
+import base64
 import contextlib
+import os
 import sys
 import threading
-import time
+from collections.abc import Iterator
+from typing import IO
 
 from .dashboard import Dashboard, Refused, Unreachable
-from .runtime import NETWORK_ERRORS, in_background
+from .runtime import in_background
 
-_FAULTS = (Unreachable, Refused, *NETWORK_ERRORS)
+_FAULTS = (Unreachable, Refused)
+_SMALL_LOG_BYTES = 5_000_000
+_CLOSE_FRAME = 8
 
 
 class DriverLog:
     def __init__(self, dashboard: Dashboard, submission_id: str) -> None:
-        self._dashboard, self._id = dashboard, submission_id
+        self._dashboard, self._path = dashboard, f"/api/jobs/{submission_id}/logs"
         self._printed = 0
         self._lock, self._finished = threading.Lock(), threading.Event()
-        in_background(self._follow)
+        self._follower = in_background(self._follow)
 
     def finish(self) -> None:
-        """Prints what the stream has not brought yet."""
+        """Prints what the stream has not brought yet. It lags by a second, so a small log is fetched whole."""
         self._finished.set()
+        if self._printed > _SMALL_LOG_BYTES:
+            return self._follower.join(30)
         with contextlib.suppress(*_FAULTS):
-            self._print(self._dashboard.call("GET", f"/api/jobs/{self._id}/logs", timeout=10)["logs"].encode(), 0)
+            self._print(self._dashboard.call("GET", self._path, timeout=10)["logs"].encode(), 0)
+        return None
 
     def _follow(self) -> None:
-        while not self._finished.wait(1):
-            position = 0
-            path = f"/api/v0/logs/stream?submission_id={self._id}&lines=-1"
-            with contextlib.suppress(*_FAULTS), self._dashboard.open("GET", path, None, timeout=None) as stream:
-                while chunk := stream.read1():
+        upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+        while not self._finished.is_set():
+            position, key = 0, {"Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode()}
+            with contextlib.suppress(*_FAULTS), self._dashboard.open("GET", f"{self._path}/tail", upgrade | key) as stream:
+                for chunk in _messages(stream.fp):
                     self._print(chunk, position)
                     position += len(chunk)
-            time.sleep(1)
+            self._finished.wait(1)
 
     def _print(self, chunk: bytes, position: int) -> None:
         """Each stream starts at the top of the log, so what was printed before is skipped."""
@@ -40,3 +48,14 @@ class DriverLog:
             sys.stdout.buffer.write(chunk[max(0, self._printed - position) :])
             sys.stdout.buffer.flush()
             self._printed = max(self._printed, position + len(chunk))
+
+
+def _messages(socket: IO[bytes]) -> Iterator[bytes]:
+    """What a web socket's server sends. The standard library has no client, and a pod can install none."""
+    while len(header := socket.read(2)) == 2 and (kind := header[0] & 0x0F) != _CLOSE_FRAME:
+        length = header[1] & 0x7F
+        if length > 125:
+            length = int.from_bytes(socket.read(2 if length == 126 else 8), "big")
+        payload = socket.read(length)
+        if kind < _CLOSE_FRAME:
+            yield payload

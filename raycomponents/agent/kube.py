@@ -20,7 +20,6 @@ _GROUPS = {
     "ingresses": "apis/networking.k8s.io/v1",
     "jobs": "apis/batch/v1",
     "statefulsets": "apis/apps/v1",
-    "workloads": "apis/kueue.x-k8s.io/v1beta2",
 }
 # 401: the token was rotated between our reading it and the server's.
 _PASSING = (0, 401, 429, 500, 502, 503, 504)

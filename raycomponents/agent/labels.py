@@ -30,6 +30,8 @@ QUEUE = "kueue.x-k8s.io/queue-name"
 POD_GROUP = "kueue.x-k8s.io/pod-group-name"
 
 # Annotations.
+GANG_IS_SERVING = "kueue.x-k8s.io/pod-group-serving"
+GANG_IS_RETRIABLE = "kueue.x-k8s.io/retriable-in-group"
 STACK = "raycomponents/stack"
 BOUNDS = "raycomponents/bounds"
 TAGS = "raycomponents/tags"

@@ -60,6 +60,7 @@ class Node:
         if not self._is_head:
             log(f"waiting for the head at {self._address}")
             self._gcs = gcs.wait_for_head(self._address)
+            ray_start.check_versions(self._gcs)
             in_background(self._abandon_start_if_head_changes)
         ray_start.run(command_line, self._command[1:])
         started = processes.of_ray()

@@ -1,5 +1,6 @@
 """A Ray NodeProvider whose nodes are pods. It makes and deletes burst pods, and only reports the floor."""
 
+import contextlib
 import copy
 import json
 import secrets
@@ -12,7 +13,7 @@ from .objects import annotation_of, has_ended, ip_of, is_leaving, label_of, name
 from .runtime import Json, log
 
 # The names of Ray's tags.
-KIND_TAG = "ray-node-kind"
+KIND_TAG = "ray-node-type"
 TYPE_TAG = "ray-user-node-type"
 NAME_TAG = "ray-node-name"
 
@@ -44,8 +45,7 @@ class PodProvider:
         self.pods = {
             uid_of(pod): pod for pod in live if not has_ended(pod) and tags_of(pod)[TYPE_TAG] in self._node_types
         }
-        for pod in filter(has_ended, live):
-            self._threads.submit(self._delete, pod)
+        list(self._threads.map(self._delete, filter(has_ended, live)))
         return [node_id for node_id, pod in self.pods.items() if tag_filters.items() <= tags_of(pod).items()]
 
     def is_running(self, node_id: str) -> bool:
@@ -108,7 +108,8 @@ class PodProvider:
         if self._last_failure.get(workload) != cause:
             self._last_failure[workload] = cause
             log(f"cannot launch a pod of {workload}: {cause}")
-            self._threads.submit(self._record_event, workload, cause)
+            with contextlib.suppress(ApiError):
+                self._record_event(workload, cause)
 
     def _record_event(self, workload: str, cause: str) -> None:
         """Where `raycomponents status` and `kubectl describe` look when a floor pod cannot be made, too."""

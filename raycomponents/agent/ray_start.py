@@ -1,5 +1,6 @@
 """Runs `ray start` inside this process, with less waiting than the command has."""
 
+import json
 import os
 import re
 import resource
@@ -27,6 +28,14 @@ def load() -> Any:
     if os.environ.get("RAY_AUTH_MODE") == "token" and version < FIRST_RAY_WITH_TOKENS:
         fail(f"Ray {ray.__version__} ignores the token and would run open. Use Ray 2.52 or later.")
     return cli
+
+
+def check_versions(gcs: Any) -> None:
+    """Ray checks this too, but only after steps that hang when the versions differ."""
+    from ray._private.utils import check_version_info
+
+    if metadata := gcs.internal_kv_get(b"CLUSTER_METADATA", b"cluster", timeout=10):
+        check_version_info(json.loads(metadata), "this pod")
 
 
 def run(cli: Any, arguments: list[str]) -> None:

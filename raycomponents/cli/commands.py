@@ -106,7 +106,7 @@ def status(**options: Any) -> None:
 
 def _pairs(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, str]]:
     if any("=" not in value for value in values):
-        raise click.BadParameter("write it as KEY=VALUE, as in ray-node-kind=worker")
+        raise click.BadParameter("write it as KEY=VALUE, as in ray-node-type=worker")
     return [(key, value) for key, _, value in (each.partition("=") for each in values)]
 
 

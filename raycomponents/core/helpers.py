@@ -115,8 +115,8 @@ class Helpers:
         container = self.container("helper", module or role, settings, memory)
         volumes = [agent_volume(self._config_map)]
         if secrets:
-            container["volumeMounts"].append({"name": "secrets", "mountPath": SECRETS_FOLDER, "readOnly": True})
-            volumes.append({"name": "secrets", "projected": {"sources": [{"secret": each} for each in secrets]}})
+            container["volumeMounts"].append({"name": "raycomponents-secrets", "mountPath": SECRETS_FOLDER, "readOnly": True})
+            volumes.append({"name": "raycomponents-secrets", "projected": {"sources": [{"secret": each} for each in secrets]}})
         ours = {
             "metadata": {
                 "labels": {labels.MANAGED_BY: labels.MANAGER, **self._entry.labels(role), **(extra_labels or {})},

@@ -3,6 +3,7 @@
 The SDK and the provider both drop a misspelt key in silence, and let the later of two spellings win.
 """
 
+import inspect
 import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -55,8 +56,16 @@ def _object(value: object, args_class: type) -> dict[str, Any]:
             if name in checked:
                 raise ValueError(f"is given in two spellings; keep {name}")
             checked[name] = _quantities(item) if name in ("limits", "requests") else _value(item, kind)
-    refuse(faults)
+    refuse(faults or [Fault((name,), "is required") for name in _required(args_class) if checked.get(name) is None])
     return checked
+
+
+@cache
+def _required(args_class: type) -> list[str]:
+    """Less `containers`, which our template already has."""
+    parameters = inspect.signature(args_class).parameters.values()
+    names = [_fields_of(args_class)[each.name][0] for each in parameters if each.default is each.empty]
+    return [name for name in names if name != "containers"]
 
 
 def _value(value: object, kind: Any) -> Any:

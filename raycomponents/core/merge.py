@@ -16,7 +16,6 @@ _MERGE_KEYS = {
     "schedulingGates": "name",
     "volumeMounts": "mountPath",
     "volumeDevices": "devicePath",
-    "ports": "name",
     "hostAliases": "ip",
     "topologySpreadConstraints": "topologyKey",
 }
@@ -24,6 +23,8 @@ _MERGE_KEYS = {
 _REPLACED_WHOLE = {"env", "volumes", "volumeMounts"}
 # These also have a pod option, which replacing the list would undo in silence.
 _ADDED_TO = {"tolerations", "envFrom"}
+# A key with nothing after it, as when its items are commented out, is not a wish to lose all of ours.
+_NEVER_DELETED = {*_MERGE_KEYS, *_ADDED_TO, "ports", "metadata", "labels", "annotations", "spec", "resources"}
 _PROBE_HANDLERS = {"exec", "grpc", "httpGet", "tcpSocket"}
 
 
@@ -46,7 +47,8 @@ def merge_template(base: Manifest, over: Mapping[str, Any]) -> Manifest:
     merged = {key: value for key, value in base.items() if not (replaces_handler and key in _PROBE_HANDLERS)}
     for key, value in over.items():
         if value is None:
-            merged.pop(key, None)
+            if key not in _NEVER_DELETED:
+                merged.pop(key, None)
         elif isinstance(value, Mapping):
             merged[key] = merge_template(merged.get(key, {}), value)
         elif isinstance(value, list):
@@ -59,17 +61,30 @@ def merge_template(base: Manifest, over: Mapping[str, Any]) -> Manifest:
 def _merge_list(field: str, base: list[Any], over: list[Any]) -> list[Any]:
     if field in _ADDED_TO:
         return [*base, *(item for item in over if item not in base)]
+    if field == "ports":
+        return _merge_ports(base, over)
     if field not in _MERGE_KEYS:
         return over
-
-    def identity(item: Manifest) -> object:
-        return item.get(_MERGE_KEYS[field], item.get("containerPort", id(item)))
-
-    merged = {identity(item): item for item in base}
+    merged = {item[_MERGE_KEYS[field]]: item for item in base}
     for item in over:
-        kept = {} if field in _REPLACED_WHOLE else merged.get(identity(item), {})
-        merged[identity(item)] = merge_template(kept, item)
+        identity = item[_MERGE_KEYS[field]]
+        merged[identity] = merge_template({} if field in _REPLACED_WHOLE else merged.get(identity, {}), item)
     return list(merged.values())
+
+
+def _merge_ports(base: list[Manifest], over: list[Manifest]) -> list[Manifest]:
+    """Kubernetes takes neither a number nor a name twice. A port keeps the name that it had first."""
+
+    def number(port: Manifest) -> tuple[int, str]:
+        return port["containerPort"], port.get("protocol", "TCP")
+
+    merged = list(base)
+    for port in (merge_template({}, each) for each in over):
+        if same := next((each for each in merged if number(each) == number(port)), None):
+            merged[merged.index(same)] = {**same, **port, **present(name=same.get("name"))}
+        else:
+            merged = [*(each for each in merged if each.get("name", 0) != port.get("name")), port]
+    return merged
 
 
 def present(**fields: Any) -> Manifest:

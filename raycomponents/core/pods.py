@@ -61,8 +61,8 @@ def with_shared_memory(template: Manifest) -> Manifest:
     if any(mount["mountPath"] == "/dev/shm" for mount in container.get("volumeMounts", [])):
         return template
     size = container.get("resources", {}).get("limits", {}).get("memory")
-    volume = {"name": "shared-memory", "emptyDir": present(medium="Memory", sizeLimit=size)}
-    return with_main(template, {"volumeMounts": [{"name": "shared-memory", "mountPath": "/dev/shm"}]}, volumes=[volume])
+    volume = {"name": "raycomponents-shm", "emptyDir": present(medium="Memory", sizeLimit=size)}
+    return with_main(template, {"volumeMounts": [{"name": "raycomponents-shm", "mountPath": "/dev/shm"}]}, volumes=[volume])
 
 
 def restricted(template: Manifest) -> Manifest:
@@ -170,9 +170,6 @@ def _volume(path: str, volume: Volume) -> Manifest:
 
 def _template_faults(template: Manifest, ours: Manifest) -> Iterator[Fault]:
     main = main_container(ours)
-    if not template.get("spec", {}).get("containers"):
-        yield Fault(("podTemplate",), "removes the pod's containers; leave out the keys that are null")
-        return
     for key, value in ours["metadata"]["labels"].items():
         if key != labels.MANAGED_BY and template.get("metadata", {}).get("labels", {}).get(key) != value:
             yield Fault(("labels", key), "is set by raycomponents, which finds its pods by it; remove it")
@@ -180,6 +177,6 @@ def _template_faults(template: Manifest, ours: Manifest) -> Iterator[Fault]:
     if "image" not in main_container(template):
         yield Fault(("image",), "is required, here or for the whole entry")
     for container in (*template["spec"]["containers"][1:], *template["spec"].get("initContainers", [])):
-        if "name" not in container or "image" not in container:
+        if "image" not in container:
             remedy = f"To change the main container, name it {main['name']}"
-            yield Fault(("podTemplate", "spec"), f"a further container needs a name and an image. {remedy}")
+            yield Fault(("podTemplate", "spec"), f"the container {container['name']} needs an image. {remedy}")

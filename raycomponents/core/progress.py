@@ -8,9 +8,10 @@ import asyncio
 import json
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pulumi
 from pulumi import Output
@@ -38,7 +39,8 @@ def explain_waits(component: pulumi.Resource, entry: Entry, children: list[Any])
     access = [vars(provider).get(key) if provider else config.get(key) for key in ("context", "kubeconfig")]
     namespace = children[0].metadata.apply(lambda metadata: metadata.get("namespace") or "default")
 
-    async def watch(place: _Place) -> None:
+    async def watch(known: list[Any]) -> None:
+        place = _Place(*known)
         done = asyncio.ensure_future(Output.all(*(child.urn for child in children)).future())
         said: set[str] = set()
         while not (await asyncio.wait([done], timeout=_LOOK_EVERY_SECONDS))[0]:
@@ -47,7 +49,7 @@ def explain_waits(component: pulumi.Resource, entry: Entry, children: list[Any])
                     said.add(reason)
                     pulumi.log.warn(f"{problem['detail'].rstrip('.')}. {problem['remedy']}", component)
 
-    Output.all(namespace, *access).apply(lambda known: watch(_Place(*known)))
+    Output.all(namespace, *access).apply(cast(Callable[[list[Any]], None], watch))
 
 
 async def _problems(place: _Place, entry: Entry) -> dict[str, Any]:

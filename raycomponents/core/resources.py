@@ -6,7 +6,7 @@ from decimal import Decimal
 from .errors import Fault
 from .merge import Manifest, present
 from .pod_options import PodOptions
-from .quantities import amount
+from .quantities import MEBIBYTE, amount
 
 NVIDIA_GPU = "nvidia.com/gpu"
 
@@ -58,6 +58,8 @@ def resource_faults(container: Manifest) -> Iterator[Fault]:
         if "/" not in name and name not in ("cpu", "memory", "ephemeral-storage") and "hugepages-" not in name:
             remedy = "use cpu, memory, ephemeral-storage, or a device such as nvidia.com/gpu"
             yield Fault(("resources",), f"Kubernetes has no resource {name}; {remedy}")
+        elif name == "memory" and amount(limits.get(name, "1Gi")) < MEBIBYTE:
+            yield Fault(("resources",), "the memory limit is less than a megabyte; give the unit, as in 512Mi")
         elif name in requests and name in limits and amount(requests[name]) > amount(limits[name]):
             sizes = f"the {name} request ({requests[name]}) is above its limit ({limits[name]})"
             yield Fault(("resources",), f"{sizes}; lower the request or raise the limit")

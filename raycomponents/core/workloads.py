@@ -58,8 +58,10 @@ def queued(template: Manifest, queue: Text, gang: str, size: int) -> Manifest:
     """Makes the pod one of a gang that Kueue admits all at once."""
     annotations = {
         "kueue.x-k8s.io/pod-group-total-count": str(size),
+        # The gang lasts until its pods go, and one that exits well may still be replaced.
+        labels.GANG_IS_SERVING: "true",
         # Otherwise Kueue holds a deleted pod until its replacement exists, which a StatefulSet never makes first.
-        "kueue.x-k8s.io/pod-group-serving": "true",
+        "kueue.x-k8s.io/pod-suspending-parent": "raycomponents",
     }
-    metadata = {"labels": {labels.QUEUE: queue, labels.POD_GROUP: gang}, "annotations": annotations}
-    return merge_template(template, {"metadata": metadata})
+    gang_labels = {labels.QUEUE: queue, labels.POD_GROUP: gang, "kueue.x-k8s.io/managed": "true"}
+    return merge_template(template, {"metadata": {"labels": gang_labels, "annotations": annotations}})

@@ -8,7 +8,7 @@ from .pods import Pod
 from .reader import Reader
 from .shell import is_expanded, script_of, split_ending, with_shell_references
 
-_OUR_VOLUMES = ("raycomponents", "hosts", "ssh-key", "sshd", "state")
+_OUR_VOLUMES = ("raycomponents",)
 _SSHD = r"(?:\S*/)?sshd(?: [^;&|\n]*)?"
 _IDLE = r"(?:\S*/)?sleep (?:inf|infinity|\d+[smhd]?)|tail -f /dev/null|while (?:true|:); do sleep \w+; done"
 _SSH_PORTS = ("22", "2222", "ssh")

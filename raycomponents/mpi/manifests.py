@@ -54,7 +54,7 @@ class MpiBlueprint(RunBlueprint):
     def _lasting(self) -> Iterator[Part]:
         name, own_pods, policy = self.entry.name, {labels.MPI_JOB: self.entry.name}, self.spec.network_policy
         yield Part(network.headless_service(self.entry, name, own_pods, {}))
-        yield self.entry.generated_secret(f"{name}-ssh", ssh.new_key_pair())
+        yield self.entry.generated_secret(f"{name}-run-key", ssh.new_key_pair())
         yield from self._pods.prerequisites()
         if policy.applies_to(self._templates.values(), self.warnings):
             peers = [{"from": policy.allow_from}] if policy.allow_from else []

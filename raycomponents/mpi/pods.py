@@ -70,7 +70,7 @@ class MpiPods:
             args=_literal(spec.args),
             env=env_list(env),
             ports=[{"name": "ssh", "containerPort": spec.ssh_port}] if as_worker else [],
-            volumeMounts=[{"name": "hosts", "mountPath": HOSTS_FOLDER}],
+            volumeMounts=[{"name": "raycomponents-hosts", "mountPath": HOSTS_FOLDER}],
         )
         pod = {
             "restartPolicy": "Never",
@@ -105,16 +105,16 @@ class MpiPods:
             volumeMounts=[
                 AGENT_MOUNT,
                 {"name": "raycomponents", "mountPath": "/etc/ssh/ssh_config", "subPath": "ssh_config"},
-                {"name": "ssh-key", "mountPath": SECRETS_FOLDER, "readOnly": True},
-                {"name": "state", "mountPath": STATE_FOLDER},
-                {"name": "sshd", "mountPath": "/run/sshd"},
+                {"name": "raycomponents-ssh-key", "mountPath": SECRETS_FOLDER, "readOnly": True},
+                {"name": "raycomponents-state", "mountPath": STATE_FOLDER},
+                {"name": "raycomponents-sshd", "mountPath": "/run/sshd"},
             ],
         )
         volumes = [
             agent_volume(f"{name}-run-agent"),
-            {"name": "ssh-key", "secret": {"secretName": f"{name}-ssh"}},
-            {"name": "state", "emptyDir": {"medium": "Memory"}},
-            {"name": "sshd", "emptyDir": {}},
+            {"name": "raycomponents-ssh-key", "secret": {"secretName": f"{name}-run-key"}},
+            {"name": "raycomponents-state", "emptyDir": {"medium": "Memory"}},
+            {"name": "raycomponents-sshd", "emptyDir": {}},
         ]
         metadata = {"labels": {**self.selector(role), labels.MANAGED_BY: labels.MANAGER}}
         ours = with_main({"metadata": metadata, "spec": {"containers": [main], "volumes": volumes}}, container, **spec)
@@ -136,12 +136,12 @@ class MpiPods:
         items = [
             {"path": path, "fieldRef": {"fieldPath": f"metadata.annotations['{key}']"}} for path, key in files.items()
         ]
-        return {"name": "hosts", "downwardAPI": {"items": items}}
+        return {"name": "raycomponents-hosts", "downwardAPI": {"items": items}}
 
     def _with_code(self, template: Manifest, helpers: Helpers, user: int) -> Manifest:
-        code = {"name": "code", "mountPath": CODE_FOLDER}
+        code = {"name": "raycomponents-code", "mountPath": CODE_FOLDER}
         unpack = helpers.container("unpack", "unpack", {"archive": f"/archive/{ARCHIVE_KEY}", "folder": CODE_FOLDER})
-        unpack["volumeMounts"] += [code, {"name": "archive", "mountPath": "/archive"}]
+        unpack["volumeMounts"] += [code, {"name": "raycomponents-archive", "mountPath": "/archive"}]
         unpack["securityContext"] = {
             "runAsUser": user,
             "runAsNonRoot": True,
@@ -149,8 +149,8 @@ class MpiPods:
             "capabilities": {"drop": ["ALL"]},
         }
         volumes = [
-            {"name": "code", "emptyDir": {}},
-            {"name": "archive", "secret": {"secretName": f"{self.entry.name}-code"}},
+            {"name": "raycomponents-code", "emptyDir": {}},
+            {"name": "raycomponents-archive", "secret": {"secretName": f"{self.entry.name}-code"}},
         ]
         return _with_first_step(with_main(template, {"volumeMounts": [code]}, volumes=volumes), unpack)
 
@@ -190,10 +190,10 @@ def _user_of(template: Manifest) -> int | None:
 
 
 def _with_passwd(template: Manifest) -> Manifest:
-    main, state = main_container(template), {"name": "state", "mountPath": STATE_FOLDER}
+    main, state = main_container(template), {"name": "raycomponents-state", "mountPath": STATE_FOLDER}
     step: Manifest = {key: main[key] for key in ("image", "imagePullPolicy", "securityContext") if key in main}
     step |= {"name": "passwd", "command": [*_SCRIPT, "passwd"], "volumeMounts": [AGENT_MOUNT, state]}
-    passwd = {"name": "state", "mountPath": "/etc/passwd", "subPath": "passwd"}
+    passwd = {"name": "raycomponents-state", "mountPath": "/etc/passwd", "subPath": "passwd"}
     return _with_first_step(with_main(template, {"volumeMounts": [passwd]}), step)
 
 
@@ -214,5 +214,5 @@ def _with_writable_tmp(template: Manifest) -> Manifest:
     is_mounted = any(mount["mountPath"] == "/tmp" for mount in container["volumeMounts"])
     if is_mounted or not container.get("securityContext", {}).get("readOnlyRootFilesystem"):
         return template
-    mount, volume = {"name": "tmp", "mountPath": "/tmp"}, {"name": "tmp", "emptyDir": {}}
+    mount, volume = {"name": "raycomponents-tmp", "mountPath": "/tmp"}, {"name": "raycomponents-tmp", "emptyDir": {}}
     return with_main(template, {"volumeMounts": [mount]}, volumes=[volume])

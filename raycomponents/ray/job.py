@@ -1,12 +1,12 @@
 """The RayJob component."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pulumi import Output, ResourceOptions
 
 from ..agent import labels
-from ..core.errors import ConfigError, under
+from ..core.errors import ConfigError, Fault, refuse, under
 from ..core.helpers import DEFAULT_IMAGE, Helpers, agent_files, rule, scale_rules
 from ..core.late import to_json
 from ..core.merge import Manifest, present
@@ -41,6 +41,7 @@ class RayJobBlueprint(RunBlueprint):
         use = Use(stopped=spec.schedule is not None, queue=spec.queue, agents=["ray_supervisor", "head_keeper"])
         with under("cluster"):
             cluster = Cluster(self, self.cluster_name, options, spec, use)
+        refuse(_driver_faults(spec, cluster))
         pods = cluster.workloads()
         paths = [part.path for part in pods]
         settings = {
@@ -108,6 +109,19 @@ def _namespace_of(spec: RayJobSpec) -> Any:
     return spec.namespace if shared is None else shared
 
 
+def _driver_faults(spec: RayJobSpec, cluster: Cluster) -> Iterator[Fault]:
+    """Ray would leave such a driver pending, with the whole cluster held."""
+    offers = [node.flags.resources() for node in (cluster.head, *cluster.workers.values())]
+    needs: dict[tuple[str, ...], tuple[str, float | None]] = {
+        ("entrypointNumCpus",): ("CPU", spec.entrypoint_num_cpus),
+        ("entrypointNumGpus",): ("GPU", spec.entrypoint_num_gpus),
+        **{("entrypointResources", name): (name, size) for name, size in spec.entrypoint_resources.items() if ":" not in name},
+    }
+    for path, (resource, size) in needs.items():
+        if (size or 0) > max(offer.get(resource, 0) for offer in offers):
+            yield Fault(path, "is more than any node of its cluster offers; lower it, or add such a node")
+
+
 def _job_request(spec: RayJobSpec) -> Manifest:
     optional = present(
         metadata=spec.metadata,
@@ -132,7 +146,7 @@ class RayJob(JobComponent[RayJobSpec, RayJobBlueprint]):
         blueprint = self.planned(name, args)
         # Otherwise an `up` that also replaces the cluster's head could hand the job to the old one.
         if isinstance(shared := blueprint.spec.cluster, ClusterBlueprint) and (cluster := shared.component):
-            provider = cluster.get_provider("kubernetes:core/v1:Service")
+            provider = None if opts and opts.provider else cluster.get_provider("kubernetes:core/v1:Service")
             opts = ResourceOptions.merge(
                 ResourceOptions(depends_on=[cluster], providers=[provider] if provider else None), opts
             )

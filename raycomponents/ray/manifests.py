@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..agent import labels
-from ..agent.ray_settings import AUTOSCALER_METRICS_PORT, GATEWAY_PORT
+from ..agent.ray_settings import AUTOSCALER_METRICS_PORT, GATEWAY_PORT, PROBE_PORT
 from ..core import network, workloads
 from ..core.errors import Fault, gathering, refuse
 from ..core.fields import Text
@@ -69,6 +69,11 @@ class Cluster:
                 self.workers[group] = nodes.worker(group, self._gcs_address)
         refuse(faults)
         refuse(self._version_faults())
+        self._warnings += [
+            Fault(("workerGroups", name, "idleSeconds"), "has no effect, since this group does not autoscale")
+            for name, group in self.spec.worker_groups.items()
+            if group.idle_seconds is not None and not (self.spec.autoscales and group.ceiling > group.floor)
+        ]
 
     def _version_faults(self) -> Iterator[Fault]:
         head = ray_version_of(self.head.template)
@@ -120,7 +125,9 @@ class Cluster:
                 yield Part(network.service(self.entry, backend, self.entry.labels("gateway"), {"dashboard": port}))
             yield Part(network.ingress(self.entry, f"{self.name}-dashboard", ingress, backend, port), [self.service])
         if monitor := self.spec.pod_monitor:
-            spec = {"selector": {"matchLabels": self.entry.labels()}, "podMetricsEndpoints": [{"port": "metrics"}]}
+            # Ray's metrics ask for the token too.
+            endpoint = present(port="metrics", authorization=present(credentials=self.token.reference))
+            spec = {"selector": {"matchLabels": self.entry.labels()}, "podMetricsEndpoints": [endpoint]}
             yield Part(self.entry.object("PodMonitor", self.entry.name, extra_labels=monitor.labels, spec=spec))
 
     def head_service(self, name: str, *, public: bool) -> Manifest:
@@ -202,7 +209,7 @@ class Cluster:
         }
         # With no token to guard them, the ports that run code stay inside the namespace.
         trusted = policy.allow_from or (None if self.spec.auth.enabled else [{"podSelector": {}}])
-        rules = [_allow([{"podSelector": {"matchLabels": {labels.CLIENT_OF: self.name}}}], guarded)]
+        rules = [_allow([{"podSelector": {"matchLabels": {labels.CLIENT_OF: self.name}}}], {*guarded, PROBE_PORT})]
         if policy.allow_from != []:
             rules += [_allow(trusted, guarded), _allow(policy.allow_from, {*harmless, AUTOSCALER_METRICS_PORT})]
         # A service has one policy for each generation, and each must leave the other's pods alone.

@@ -102,7 +102,7 @@ class Nodes:
         flags = {**role_flags, "metrics-export-port": ports["metrics"]}
         flags |= {"object-spilling-directory": SPILL_FOLDER} if last(layers, "spill") else {}
         with under(*path):
-            refuse(self._faults(template))
+            refuse(self._faults(template, ports))
             start = StartFlags.derive(main_container(template), flags, union(layers, "custom_resources"), params)
         return Node(selector, _started(template, start, last(layers, "setup")), start, path)
 
@@ -165,10 +165,13 @@ class Nodes:
             )
         return _with_spill(template, spill) if (spill := last(layers, "spill")) else template
 
-    def _faults(self, template: Manifest) -> Iterator[Fault]:
+    def _faults(self, template: Manifest, ports: dict[str, int]) -> Iterator[Fault]:
         container = main_container(template)
         if "command" in container or "args" in container:
             yield Fault(("podTemplate",), "cannot replace the ray container's command; use rayStartParams or setup")
+        for port in container["ports"]:
+            if (name := port.get("name")) != "serve" and ports.get(name, port["containerPort"]) != port["containerPort"]:
+                yield Fault(("podTemplate",), f"moves the port {name}, but Ray would not follow; use rayStartParams")
         version = ray_version_of(template)
         if version and self.spec.auth.enabled and is_too_old(version):
             yield Fault(("image",), too_old(version))
@@ -197,10 +200,10 @@ def _probe(path: str, **timing: int) -> Manifest:
 
 
 def _with_spill(template: Manifest, size: str) -> Manifest:
-    container: Manifest = {"volumeMounts": [{"name": "spill", "mountPath": SPILL_FOLDER}]}
+    container: Manifest = {"volumeMounts": [{"name": "raycomponents-spill", "mountPath": SPILL_FOLDER}]}
     if size_of(main_container(template), "ephemeral-storage") is None:
         container["resources"] = {"requests": {"ephemeral-storage": size}}
-    return with_main(template, container, volumes=[{"name": "spill", "emptyDir": {"sizeLimit": size}}])
+    return with_main(template, container, volumes=[{"name": "raycomponents-spill", "emptyDir": {"sizeLimit": size}}])
 
 
 def _started(template: Manifest, flags: StartFlags, setup: object) -> Manifest:

@@ -50,7 +50,10 @@ class RayService(Component[RayServiceSpec, ServiceBlueprint]):
 
     def _deploy_generation(self, blueprint: ServiceBlueprint) -> dict[str, Output[Any]]:
         self.deploy(blueprint)
-        self.child(blueprint.serve_service).kind.apply(self._stop_unless_switched, run_with_unknowns=True)
+        # The outputs of a resource that failed are unknown, and so is the id of one that was skipped.
+        steps = [self.child(part) for part in (blueprint.deploy, blueprint.serve_service, blueprint.head_service)]
+        for output in (steps[0].id, *(step.kind for step in steps)):
+            output.apply(self._stop_unless_done, run_with_unknowns=True)
         spec = blueprint.spec
         return {
             "serve_url": Output.format("http://{}:{}", self.host_of(blueprint.serve_service), spec.port),
@@ -59,10 +62,10 @@ class RayService(Component[RayServiceSpec, ServiceBlueprint]):
             **connection_outputs(self, blueprint.cluster, blueprint.head_service),
         }
 
-    def _stop_unless_switched(self, kind: object) -> None:
+    def _stop_unless_done(self, output: object) -> None:
         """Under --continue-on-error, Pulumi would go on to delete the generation that still serves.
 
         It deletes nothing after a program's error, and the SDK raises this one only when all else has finished.
         """
-        if contains_unknowns(kind) and not pulumi.runtime.is_dry_run():
+        if contains_unknowns(output) and not pulumi.runtime.is_dry_run():
             raise pulumi.RunError(f"{self.blueprint.entry.name} was not updated. What served before is left in place.")

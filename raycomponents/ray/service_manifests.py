@@ -5,6 +5,7 @@ Pulumi deletes the first only at the end, once the stable Services have moved ov
 """
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from ..agent import labels
@@ -53,33 +54,40 @@ class ServiceBlueprint(Blueprint):
         with under("cluster"):
             self.cluster = Cluster(self, stem, spec.options, spec, Use(serve_port=spec.port, agents=["serve"]))
         self._account = f"{stem}-serve"
-        release = self._release()
-        deploy, keeper = self._deploy_job(release, generation), self._keeper(release)
-        upcoming, kept = (Part(self.entry.secret(f"{stem}-{which}", release)) for which in ("next", "kept"))
-        foundation = [*self.cluster.foundation(), self.cluster.agent(), self.cluster.nodes_service(), *self._access()]
+        self._add_generation(generation)
+        self._add_stable_names()
+        self._add_keeper()
+
+    def _add_generation(self, generation: str) -> None:
+        cluster = self.cluster
+        deploy = self._deploy_job(generation)
+        self._keeper_template = self._helper("keeper", {}, self._release["release.json"], ["kept"], "Always")
+        foundation = [*cluster.foundation(), cluster.agent(), cluster.nodes_service(), *self._access()]
         # Nothing waits for the pods themselves, so deleting this is what waits for them to go, all at once.
-        anchor = Part(
-            self.entry.object("ConfigMap", stem, data={"generation": generation}), foundation, replace_on=["data"]
-        )
-        pods = [_owned_by(anchor, part) for part in self.cluster.workloads()]
-        deploy = replace(deploy, after=[*pods, upcoming], owner=anchor)
-        kept = replace(kept, after=[deploy], owner=anchor)
-        self.head_service = Part(self.cluster.head_service(f"{name}-head-svc", public=True), after=[deploy])
-        self.serve_service = Part(self._serve_service(), after=[deploy])
-        self.parts += [
-            *foundation,
-            anchor,
-            *pods,
-            upcoming,
-            deploy,
-            kept,
-            replace(_owned_by(anchor, keeper), after=[kept]),
-        ]
+        anchor = self.entry.object("ConfigMap", cluster.name, data={"generation": generation})
+        self._anchor = Part(anchor, after=foundation, replace_on=["data"])
+        pods = [_owned_by(self._anchor, part) for part in cluster.workloads()]
+        upcoming = Part(self.entry.secret(f"{cluster.name}-next", self._release))
+        self.deploy = replace(deploy, after=[*pods, upcoming], owner=self._anchor)
+        self.parts += [*foundation, self._anchor, *pods, upcoming, self.deploy]
+
+    def _add_stable_names(self) -> None:
+        name, spec = self.entry.name, self.spec
+        self.head_service = Part(self.cluster.head_service(f"{name}-head-svc", public=True), after=[self.deploy])
+        self.serve_service = Part(self._serve_service(), after=[self.deploy])
         self.parts += [self.head_service, self.serve_service, *self.cluster.extras()]
         if spec.ingress:
             manifest = network.ingress(self.entry, f"{name}-serve", spec.ingress, self.serve_service.name, spec.port)
             self.parts.append(Part(manifest, after=[self.serve_service]))
 
+    def _add_keeper(self) -> None:
+        """It gets a config only once that has worked. Waiting for it also gives the Service time to take effect."""
+        stem = self.cluster.name
+        kept = Part(self.entry.secret(f"{stem}-kept", self._release), after=[self.deploy], owner=self._anchor)
+        keeper = workloads.deployment(self.entry, f"{stem}-keeper", self._keeper_template)
+        self.parts += [kept, Part(keeper, after=[kept, self.serve_service], owner=self._anchor)]
+
+    @cached_property
     def _release(self) -> dict[str, Any]:
         """The Serve config and the code, as a Secret's values."""
         config, archive = self.spec.serve_config, self.spec.working_dir
@@ -116,11 +124,11 @@ class ServiceBlueprint(Blueprint):
         )
         return workloads.annotated(template, {labels.REVISION: digest(revision)})
 
-    def _deploy_job(self, release: dict[str, Any], generation: str) -> Part:
+    def _deploy_job(self, generation: str) -> Part:
         """A Job, since only its failure ends Pulumi's wait at once and with a message."""
         timeout = self.spec.options.ready_timeout_seconds
         settings = {"floor": self.cluster.floor, "readyTimeoutSeconds": timeout}
-        template = self._helper("deploy", settings, [release["release.json"], generation], ["next", "kept"], "Never")
+        template = self._helper("deploy", settings, [self._release["release.json"], generation], ["next", "kept"], "Never")
         # The Job's own deadline is for a pod that never starts.
         job = workloads.job(
             self.entry, f"{self.cluster.name}-deploy", template, backoffLimit=0, activeDeadlineSeconds=timeout + 15
@@ -128,10 +136,6 @@ class ServiceBlueprint(Blueprint):
         return Part(job, replace_on=["spec"], timeout_seconds=timeout + 60).annotated(
             {"pulumi.com/replaceUnready": "true"}
         )
-
-    def _keeper(self, release: dict[str, Any]) -> Part:
-        template = self._helper("keeper", {}, release["release.json"], ["kept"], "Always")
-        return Part(workloads.deployment(self.entry, f"{self.cluster.name}-keeper", template))
 
     def _access(self) -> list[Part]:
         token = self.cluster.token.secret_name

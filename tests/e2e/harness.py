@@ -26,12 +26,12 @@ ON_EVERY_WORKER = (ROOT / "tests/e2e/on_every_worker.py").read_text()
 def ray_cluster(workers=1, **more):
     """A head that takes no tasks, and a group named cpu."""
     groups = {"cpu": {"replicas": workers, "cpu": 1, "memory": "2Gi"}} if workers else {}
-    return {
-        **SMALL,
-        "head": {"cpu": 2, "memory": "4Gi", "rayStartParams": {"num-cpus": 0}},
-        "workerGroups": groups,
-        **more,
-    }
+    head = {"cpu": 2, "memory": "4Gi", "rayStartParams": {"num-cpus": 0}}
+    return {**SMALL, "head": head, "workerGroups": groups, "readyTimeoutSeconds": 90, **more}
+
+
+def mpi_job(command, image="openmpi4", workers=2, **more):
+    return {"image": f"sandbox.local/mpi:{image}", "command": command, "worker": {"replicas": workers}, **more}
 
 
 def eventually(check, seconds=60, what=None):
@@ -43,7 +43,7 @@ def eventually(check, seconds=60, what=None):
     return result
 
 
-def run(*command, check=True, timeout=300, **options):
+def run(*command, check=True, timeout=110, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert not check or done.returncode == 0, f"{command[:6]} exited {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
@@ -65,6 +65,12 @@ class Namespace:
     def __init__(self, prefix="test", labels=None):
         self.name = f"{prefix}-{secrets.token_hex(3)}"
         self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.name, "labels": labels or {}}})
+
+    @classmethod
+    def existing(cls, name):
+        namespace = cls.__new__(cls)
+        namespace.name = name
+        return namespace
 
     def kubectl(self, *arguments, **options):
         return run("kubectl", "-n", self.name, *arguments, **options).stdout
@@ -113,18 +119,25 @@ class Namespace:
         """Runs a task on every worker, once `expected` have joined."""
         return self.python(f"{cluster}-head-0", ON_EVERY_WORKER, str(expected))
 
+    def state_of(self, job):
+        return json.loads(self.get("configmap", f"{job}-run")["metadata"]["annotations"].get("raycomponents/run", "{}"))
+
+    def result_of(self, job, seconds=120):
+        return eventually(lambda: self.state_of(job).get("result"), seconds, f"the end of {job}")
+
     def evict(self, pod):
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
         url = f"/api/v1/namespaces/{self.name}/pods/{pod}/eviction"
         self.kubectl("create", "--raw", url, "-f", "-", input=json.dumps(eviction))
 
-    def start_pod(self, name, command=("sleep", "infinity"), labels=None):
+    def start_pod(self, name, command=("sleep", "infinity"), image=IMAGE, config_map=None):
         """A pod that is none of ours."""
-        container = {"name": name, "image": IMAGE, "command": list(command)}
+        container = {"name": name, "image": image, "command": list(command)}
         spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
-        self.apply(
-            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels or {}}, "spec": spec}
-        )
+        if config_map:
+            container["volumeMounts"] = [{"name": config_map, "mountPath": f"/{config_map}"}]
+            spec["volumes"] = [{"name": config_map, "configMap": {"name": config_map}}]
+        self.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
         eventually(lambda: self.is_ready(name))
 
     def reaches(self, pod, host, port):
@@ -132,13 +145,13 @@ class Namespace:
         return self.python(pod, code) == 0
 
     def leftovers(self):
-        kinds = "all,configmaps,secrets,serviceaccounts,roles,rolebindings,networkpolicies,ingresses,pvc"
+        kinds = "po,sts,deploy,jobs,cronjobs,svc,cm,secrets,sa,roles,rolebindings,netpol,ing,pvc"
         return [f"{each['kind']}/{each['metadata']['name']}" for each in self.all(kinds, "raycomponents/kind")]
 
     def describe(self):
         """For a failed test's report."""
         logs = [
-            f"--- {pod}\n{self.kubectl('logs', pod, '--tail=25', '--all-containers', check=False)}"
+            f"--- {pod}\n{self.kubectl('logs', pod, '--tail=15', '--all-containers', check=False)}"
             for pod in self.names("pods")
         ]
         events = self.kubectl("get", "events", "--field-selector=type=Warning,reason!=Unhealthy", check=False)

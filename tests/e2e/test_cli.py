@@ -86,7 +86,7 @@ def test_status_and_nodes(cli):
     report = cli.status("train")
     assert (report["phase"], report["problems"]) == ("Running", [])
     assert [(each["available"], each["desired"], each["max"]) for each in report["groups"]] == [(1, 1, 1)]
-    [worker] = json.loads(cli("nodes", "train", "--tag", "ray-node-kind=worker", "--json").stdout)
+    [worker] = json.loads(cli("nodes", "train", "--tag", "ray-node-type=worker", "--json").stdout)
     assert worker["ip"] == cli.stack.namespace.get("pod", "train-cpu-0")["status"]["podIP"]
 
 

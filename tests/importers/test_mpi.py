@@ -67,7 +67,7 @@ def test_the_run_policy_is_kept():
             "size is fixed",
         ),
         (mpi_job(worker={"command": ["sh", "-c", "sshd; serve"]}), "we start sshd"),
-        (mpi_job(worker={"spec": {"volumes": [{"name": "state", "emptyDir": {}}]}}), "a volume of ours"),
+        (mpi_job(worker={"spec": {"volumes": [{"name": "raycomponents", "emptyDir": {}}]}}), "a volume of ours"),
     ],
 )
 def test_what_would_not_work_is_refused(manifest, message):

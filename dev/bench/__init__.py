@@ -1,0 +1,1 @@
+"""Times raycomponents beside KubeRay and mpi-operator. Run it with `make bench`."""

@@ -1,0 +1,63 @@
+"""Runs every trial for every contender, interleaved, and prints medians with their spread."""
+
+import argparse
+from collections import defaultdict
+from contextlib import contextmanager
+
+from . import report, scale, trials
+from .arena import Arena, api_proxy
+from .contenders import Operators, Ours, TunedOperators
+
+CONTENDERS = {"ours": Ours, "operator": Operators, "tuned": TunedOperators}
+PARTS = [*(trial.__name__ for trial in trials.TRIALS), "floor", "scale"]
+
+parser = argparse.ArgumentParser(prog="python -m dev.bench", description=__doc__)
+parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+parser.add_argument("--who", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+parser.add_argument("--publish", action="store_true", help="write the figures into docs/performance.md")
+options = parser.parse_args()
+results = defaultdict(lambda: defaultdict(list))
+
+
+def record(who, row, figure):
+    results[row][who].append(figure)
+    print(f"{figure:7.2f}  {who}: {row}", flush=True)
+
+
+@contextmanager
+def fresh_arena(api):
+    arena = Arena(api)
+    try:
+        yield arena
+    except Exception:
+        print(arena.describe())
+        raise
+    finally:
+        arena.clear()
+
+
+def one_round(api):
+    for contender in (CONTENDERS[name] for name in options.who):
+        if contender is not Ours:
+            contender.start()
+        for trial in (each for each in trials.TRIALS if each.__name__ in options.only):
+            with fresh_arena(api) as arena:
+                for row, figure in trial(contender(arena), arena):
+                    record(contender.name, row, figure)
+    with fresh_arena(api) as arena:
+        for row, figure in trials.floor(arena) if "floor" in options.only else ():
+            record(report.FLOOR, row, figure)
+        if "scale" in options.only:
+            for count in (1, 10, 100):
+                for measurement in scale.previews(arena, count):
+                    record(*measurement)
+            record(Ours.name, *next(scale.provider_round()))
+
+
+with api_proxy() as proxy:
+    for _ in range(options.rounds):
+        one_round(proxy)
+print(*report.tables(results).values(), sep="\n\n")
+if options.publish:
+    report.publish(results)

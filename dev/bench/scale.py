@@ -1,0 +1,72 @@
+"""How our own cost grows: previews of many clusters, and the autoscaler's rounds with many nodes."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from raycomponents import from_config, testing
+from raycomponents.agent.provider import PodProvider
+from tests.agent.stand_in import StandIn
+from tests.e2e.harness import Stack
+
+CLUSTER = {"image": "rayproject/ray:2.61.0", "workerGroups": {name: {"cpu": 2, "memory": "4Gi"} for name in "abc"}}
+FROM_PYTHON = """
+    import json, pathlib
+    from raycomponents import RayCluster
+    for name, spec in json.loads(pathlib.Path("input.json").read_text())["clusters"].items():
+        RayCluster(name, spec)
+"""
+BARE = """
+    import json, pathlib, pulumi
+    from pulumi_kubernetes.apps.v1 import StatefulSet
+    from pulumi_kubernetes.core.v1 import ConfigMap, Secret, Service
+    from pulumi_kubernetes.networking.v1 import NetworkPolicy
+    made = {}
+    for urn, kind, name, parent, after, body in json.loads(pathlib.Path("input.json").read_text())["resources"]:
+        options = pulumi.ResourceOptions(parent=made.get(parent), depends_on=[made[each] for each in after])
+        made[urn] = globals()[kind](name, opts=options, **body) if body else pulumi.ComponentResource(kind, name)
+"""
+
+
+def previews(arena, count):
+    """Yields the seconds and the program's megabytes for each way to register the same objects."""
+    clusters = {f"c{index}": {**CLUSTER, "namespace": arena.name} for index in range(count)}
+    resources = [_for_bare(each) for each in testing.run(from_config, {"rayClusters": clusters}).resources]
+    for way, program in {"from config": None, "from Python": FROM_PYTHON, "bare Pulumi": BARE}.items():
+        with tempfile.TemporaryDirectory() as folder:
+            stack = Stack(folder, arena).configure(**({} if program else {"rayClusters": clusters}))
+            stack.write({"input.json": json.dumps({"resources": resources} if program is BARE else {"clusters": clusters})})
+            main = stack.write({"__main__.py": program} if program else {}).folder / "__main__.py"
+            main.write_text(main.read_text() + _REPORT_MEMORY)
+            started = time.monotonic()
+            subprocess.run(stack.command("preview"), cwd=folder, env=stack.env, check=True, stdout=subprocess.DEVNULL)
+            yield way, f"Preview of {count}", time.monotonic() - started
+            yield way, f"Program's memory for {count} (MB)", int(Path(folder, "memory").read_text()) / 1024
+
+
+_REPORT_MEMORY = """
+import atexit, pathlib, resource
+atexit.register(lambda: pathlib.Path("memory").write_text(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)))
+"""
+
+
+def _for_bare(resource):
+    body = {key: getattr(value, "value", value) for key, value in resource.manifest.items() if key not in ("apiVersion", "kind")}
+    kind = resource.manifest.get("kind", resource.type)
+    return resource.urn, kind, resource.name, resource.request.parent, list(resource.request.dependencies), body
+
+
+def provider_round():
+    """Our share of an autoscaler round, against a stand-in server whose pods are as large as real ones."""
+    with tempfile.TemporaryDirectory() as folder, StandIn(Path(folder)) as server:
+        for ordinal in range(1000):
+            server.add(f"c-g-{ordinal}", annotations={os.urandom(8).hex(): "x" * 20 for _ in range(200)})
+        provider, started = PodProvider(server.api(), "", {"g.floor"}), time.monotonic()
+        for node in provider.non_terminated_nodes({}):
+            provider.node_tags(node)
+            provider.is_running(node)
+        yield "The node provider's round at 1,000 nodes", time.monotonic() - started
+        server.shutdown()

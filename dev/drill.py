@@ -1,0 +1,134 @@
+"""Breaks a running stack at random, and checks after each step that one `up --refresh` mends it. `make drill`."""
+
+import argparse
+import random
+import signal
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from tests.e2e.harness import ROOT, Namespace, Stack, eventually, mpi_job, ray_cluster, run
+
+
+class Drill:
+    def __init__(self, folder, seed):
+        self.random, self.ns = random.Random(seed), Namespace("drill")
+        self.stack = Stack(Path(folder, "project"), self.ns)
+        # Every run of a job writes its runId here, on the node.
+        self.ledger = Path(folder, "ledger")
+        self.ledger.touch()
+        mount = {"name": "ledger", "mountPath": "/ledger"}
+        self._volume = {"name": "ledger", "hostPath": {"path": str(self.ledger)}}
+        self.cluster = ray_cluster(head={"podTemplate": self._mounting("ray", mount), "rayStartParams": {"num-cpus": 0}})
+        self.cluster["workerGroups"]["cpu"]["maxReplicas"] = 3
+        self._mpi_template = self._mounting("mpi", mount)
+        self.runs = Counter(mpi=1, ray=1)
+
+    def _mounting(self, container, mount):
+        return {"spec": {"containers": [{"name": container, "volumeMounts": [mount]}], "volumes": [self._volume]}}
+
+    def configured(self):
+        def note(kind):
+            return f"echo {kind}-{self.runs[kind]} >>/ledger; sleep 3"
+
+        mpi = mpi_job(["sh", "-c", note("mpi")], workers=1, launcher={"podTemplate": self._mpi_template})
+        ray = {"entrypoint": note("ray"), "clusterName": "c"}
+        return self.stack.configure(rayClusters={"c": self.cluster}, mpiJobs={"m": mpi}, rayJobs={"r": ray})
+
+    def scale(self):
+        self.cluster["workerGroups"]["cpu"]["replicas"] = self.random.randint(0, 2)
+
+    def move_bounds(self):
+        self.cluster["workerGroups"]["cpu"]["maxReplicas"] = self.random.randint(2, 4)
+
+    def add_or_remove_a_group(self):
+        if self.cluster["workerGroups"].pop("extra", None) is None:
+            self.cluster["workerGroups"]["extra"] = {"replicas": self.random.randint(0, 1)}
+
+    def edit_a_group(self):
+        self.cluster["workerGroups"]["cpu"]["env"] = {"EDIT": self.random.getrandbits(16)}
+
+    def edit_the_head(self):
+        self.cluster["head"]["env"] = {"EDIT": self.random.getrandbits(16)}
+
+    def run_a_job_again(self):
+        self.runs[self.random.choice(["mpi", "ray"])] += 1
+
+    def kill_the_head(self):
+        self._kill("head")
+
+    def kill_a_worker(self):
+        self._kill("worker")
+
+    def kill_a_helper(self):
+        self._kill("autoscaler,supervisor")
+
+    def interrupt_an_up(self):
+        self.random.choice([self.scale, self.edit_a_group, self.run_a_job_again, self.add_or_remove_a_group])()
+        up = self.configured().start_up()
+        time.sleep(self.random.uniform(0.8, 3))
+        up.send_signal(signal.SIGINT)
+        up.communicate(timeout=120)
+
+    def restart_the_api_server(self):
+        run(ROOT / "dev/cluster", "restart-api")
+
+    def _kill(self, roles):
+        pods = [pod for pod in self.ns.all("pods", f"raycomponents/role in ({roles})") if pod["status"]["phase"] == "Running"]
+        choice = self.random.random()  # Drawn even with no pod, so that a seed always gives the same steps.
+        if pods:
+            self.ns.kubectl("delete", "pod", pods[int(choice * len(pods))]["metadata"]["name"], "--ignore-not-found")
+
+    def secrets(self):
+        return [self.ns.get("secret", name)["data"] for name in ("c-token", "m-run-key")]
+
+    def check(self, secrets):
+        self.configured().up("--refresh")
+        groups = self.cluster["workerGroups"]
+        floor = sorted(f"c-{name}-{ordinal}" for name, group in groups.items() for ordinal in range(group["replicas"]))
+        # A pod that was killed a moment ago comes back by itself, which `up` need not wait for.
+        eventually(lambda: self.ns.is_ready("c-head-0"))
+        assert self.ns.hosts_of_tasks("c", len(floor)) == floor
+        assert self.secrets() == secrets, "a generated secret changed"
+        twice = [name for name, count in Counter(self.ledger.read_text().split()).items() if count > 1]
+        assert not twice, f"ran twice: {twice}"
+
+    def perform(self, steps):
+        weights = {
+            self.scale: 4,
+            self.move_bounds: 3,
+            self.add_or_remove_a_group: 3,
+            self.edit_a_group: 1,
+            self.edit_the_head: 1,
+            self.run_a_job_again: 4,
+            self.kill_the_head: 1,
+            self.kill_a_worker: 2,
+            self.kill_a_helper: 4,
+            self.interrupt_an_up: 3,
+            self.restart_the_api_server: 1,
+        }
+        self.configured().up()
+        secrets = self.secrets()
+        for number, step in enumerate(self.random.choices(list(weights), weights.values(), k=steps), start=1):
+            print(f"{time.strftime('%T')} {number} {step.__name__.replace('_', ' ')}", flush=True)
+            step()
+            self.check(secrets)
+        self.stack.destroy()
+        print(f"{steps} steps passed. Of {self.runs.total()} runs asked for, {len(self.ledger.read_text().split())} began.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m dev.drill", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--steps", type=int, default=200)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        drill = Drill(folder, options.seed)
+        try:
+            drill.perform(options.steps)
+        except Exception:
+            print(drill.ns.describe())
+            raise
+        finally:
+            drill.ns.remove()

@@ -1,0 +1,3 @@
+from platform_team import training_setup
+
+training_setup()

@@ -1,0 +1,67 @@
+import pulumi
+import pytest
+from pulumi_kubernetes.core.v1 import Namespace
+
+from raycomponents import RayService
+from raycomponents.testing import run
+from tests.mocks import IMAGE, dependencies, deploy, faults
+
+APPLICATION = {"import_path": "main:app"}
+CLUSTER = {"image": IMAGE, "workerGroups": {"g": {}}}
+SERVICE = {"cluster": CLUSTER, "serveConfig": {"applications": [APPLICATION]}}
+
+
+def serving(result):
+    return result.find("Service", "s-serve-svc").manifest["spec"]["selector"]["ray.io/cluster"]
+
+
+def service(**edit):
+    return deploy(rayServices={"s": {**SERVICE, **edit}})
+
+
+@pytest.mark.parametrize(
+    ("edit", "in_place"),
+    [
+        ({"serveConfig": {"applications": [{**APPLICATION, "args": {"a": 1}}]}}, True),
+        ({"cluster": {**CLUSTER, "workerGroups": {"g": {"replicas": 3, "maxReplicas": 9}}}}, True),
+        ({"ingress": {}, "serviceType": "NodePort", "helper": {"labels": {"a": "b"}}}, True),
+        ({"cluster": {**CLUSTER, "image": "other"}}, False),
+        ({"cluster": {**CLUSTER, "tolerations": [{"key": "a"}]}}, False),
+        ({"cluster": {**CLUSTER, "workerGroups": {"g": {}, "h": {}}}}, False),
+        ({"serveConfig": {"applications": [APPLICATION], "http_options": {"port": 9000}}}, False),
+        ({"podSecurity": "restricted"}, False),
+    ],
+)
+def test_which_edits_need_a_second_cluster(edit, in_place):
+    assert (serving(service()) == serving(service(**edit))) == in_place
+
+
+def test_traffic_moves_only_after_the_applications_run():
+    result = service()
+    name = serving(result)
+    assert {f"Job/{name}-deploy", f"StatefulSet/{name}-g"} <= dependencies(result, result.find("Service", "s-serve-svc"))
+
+
+def test_an_image_from_an_output_makes_generations_too():
+    def with_image(image, **options):
+        return run(lambda: RayService("s", {**SERVICE, "cluster": {**CLUSTER, "image": image()}}), **options)
+
+    assert serving(with_image(lambda: pulumi.Output.from_input(IMAGE))) == serving(service())
+    assert serving(with_image(lambda: Namespace("n").status.apply(str), preview=True)) == "s-xxxxxx"
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        ({"serveConfig": {"applications": []}}, "serveConfig.applications: must list at least one"),
+        ({"serveConfig": {"applications": [{}]}}, "serveConfig.applications[0].import_path: is required"),
+        (
+            {"serveConfig": {"applications": [{**APPLICATION, "deployments": [{"name": "a", "numReplicas": 2}]}]}},
+            "serveConfig.applications[0].deployments[0].numReplicas: unknown key; did you mean num_replicas?",
+        ),
+        ({"cluster": {**CLUSTER, "ingress": {}}}, "cluster.ingress: would expose the dashboard"),
+    ],
+)
+def test_faults(edit, expected):
+    [fault] = faults(rayServices={"s": {**SERVICE, **edit}})
+    assert fault.startswith(f"rayServices.s.{expected}")
