@@ -9,7 +9,7 @@ help: ## list these targets
 demo: ## run Ray and MPI on a local cluster; again to apply an edit
 	@dev/demo
 
-dashboard: ## serve the demo's Ray dashboard at http://localhost:8265
+dashboard: ## print a link to the demo's Ray dashboard, and serve it
 	@dev/demo dashboard
 
 down: ## remove the local cluster and its Pulumi state; downloads stay cached
@@ -23,6 +23,8 @@ lint: venv ## style, types and import rules
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy
 	$(VENV)/lint-imports
+	$(VENV)/mypy examples/library examples/automation
+	$(VENV)/pyright --pythonpath $(VENV)/python examples/library examples/automation
 
 unit: venv ## the tests that need no cluster
 	$(VENV)/pytest
@@ -34,7 +36,7 @@ e2e: cluster ## the cluster tests (Linux, as root)
 	dev/cluster install-tests
 	dev/browser
 	dev/kueue start
-	dev/env pytest tests/e2e --cluster
+	dev/env pytest tests/e2e --cluster --numprocesses 2 --dist loadfile
 
 bench: cluster ## time this project beside KubeRay and mpi-operator (Linux, as root)
 	dev/peers start

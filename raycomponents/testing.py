@@ -9,6 +9,7 @@ import json
 import logging
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,11 +67,14 @@ def run(
 ) -> Result:
     """`config` is as in a stack's file. A key with no prefix gets `raycomponents:`."""
     result = Result()
+    # The mocks would otherwise open an event loop in each thread that they run in, and close none.
+    spare = asyncio.new_event_loop()
 
     def qualified(key: str) -> str:
         return key if ":" in key else f"raycomponents:{key}"
 
     async def main() -> None:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1, initializer=asyncio.set_event_loop, initargs=[spare]))
         pulumi.runtime.reset_options(project, stack)
         monitor = _Recorder(result)
         pulumi.runtime.set_mocks(monitor.mocks, project, stack, preview, _logger_into(result.warnings), monitor)
@@ -87,14 +91,14 @@ def run(
             await wait_for_rpcs()
 
     # A thread of its own keeps Pulumi's settings and event loop apart from the caller's.
-    with ThreadPoolExecutor(1) as thread:
+    with closing(spare), ThreadPoolExecutor(1) as thread:
         thread.submit(lambda: asyncio.run(main())).result()
     return result
 
 
 class _Echo(mocks.Mocks):
     def new_resource(self, args: mocks.MockResourceArgs) -> tuple[str, dict[Any, Any]]:
-        if isinstance(metadata := args.inputs.get("metadata"), dict):
+        if "kind" in args.inputs and isinstance(metadata := args.inputs.get("metadata", {}), dict):
             return args.name, {**args.inputs, "metadata": {"name": args.name, **metadata, "uid": f"uid-of-{args.name}"}}
         return args.name, args.inputs
 

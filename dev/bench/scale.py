@@ -64,7 +64,7 @@ def provider_round():
     with tempfile.TemporaryDirectory() as folder, StandIn(Path(folder)) as server:
         for ordinal in range(1000):
             server.add(f"c-g-{ordinal}", annotations={os.urandom(8).hex(): "x" * 20 for _ in range(200)})
-        provider, started = PodProvider(server.api(), "", {"g.floor"}), time.monotonic()
+        provider, started = PodProvider(server.api(), "", {"g.floor"}, lambda: server.joined), time.monotonic()
         for node in provider.non_terminated_nodes({}):
             provider.node_tags(node)
             provider.is_running(node)

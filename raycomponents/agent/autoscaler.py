@@ -88,7 +88,7 @@ class Autoscaler:
     def __init__(self, api: Api, options: Json) -> None:
         self._api, self._options = api, options
         self._round_at = self._used_at = time.monotonic()
-        _providers.append(PodProvider(api, labels.ray_nodes(options["cluster"]), set(node_types(options["groups"]))))
+        self._infeasible: set[str] = set()
 
     def scale(self, address: str) -> NoReturn:
         os.environ.update({**_RAY_SETTINGS, **os.environ})
@@ -98,6 +98,7 @@ class Autoscaler:
         logging.getLogger("ray").setLevel(logging.ERROR)
         config = _FixedConfig(ray_config(self._options["cluster"], self._options["groups"]))
         client = gcs.wait_for_head(address)
+        _providers.append(self._provider(client))
         self._round_at = self._used_at = time.monotonic()
         in_background(lambda: self._restart_when_stale(client, address))
         monitor = AutoscalerMonitor(address, config, monitor_ip=os.environ["POD_IP"])
@@ -106,15 +107,27 @@ class Autoscaler:
             started = time.monotonic()
             if gcs.is_reachable(address) and (state := monitor.autoscaler.update_autoscaling_state()):
                 client.report_autoscaling_state(state.SerializeToString())
+                self._point_out_infeasible(state)
                 self._suspend_if_unused(client)
             self._round_at = time.monotonic()
             time.sleep(max(ROUND_SECONDS / 2, started + ROUND_SECONDS - time.monotonic()))
+
+    def _provider(self, client: Any) -> PodProvider:
+        selector, types = labels.ray_nodes(self._options["cluster"]), set(node_types(self._options["groups"]))
+        return PodProvider(self._api, selector, types, lambda: [node.instance_id for node in gcs.live_nodes(client)])
 
     def _restart_when_stale(self, client: Any, address: str) -> None:
         """Under a new head, Ray's autoscaler hangs and says nothing."""
         while not gcs.was_replaced(client, address) and time.monotonic() - self._round_at < _STUCK_AFTER_SECONDS:
             time.sleep(1)
         restart("the head was replaced, or has stopped answering")
+
+    def _point_out_infeasible(self, state: Any) -> None:
+        """Such a task waits for ever, and nothing else would say why."""
+        for request in state.infeasible_resource_requests:
+            if (needs := str(dict(sorted(request.resources_bundle.items())))) not in self._infeasible:
+                self._infeasible.add(needs)
+                log(f"no group has room for {needs}, within its maxReplicas")
 
     def _suspend_if_unused(self, client: Any) -> None:
         suspend = self._options.get("idleSuspend")

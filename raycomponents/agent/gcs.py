@@ -19,7 +19,7 @@ def connect(address: str) -> Any:
 
 
 def live_nodes(client: Any) -> list[Any]:
-    return [node for node in client.get_all_node_info(timeout=2).values() if node.state == node.ALIVE]
+    return [node for node in client.get_all_node_info(timeout=10).values() if node.state == node.ALIVE]
 
 
 def wait_for_head(address: str) -> Any:

@@ -22,6 +22,7 @@ class Node:
     def __init__(self, options: Json, command: list[str]) -> None:
         self._options, self._command = options, command
         self._is_head = "--head" in command
+        self._is_floor = os.environ[POOL_VARIABLE] == labels.FLOOR
         self._address = os.environ["RAY_ADDRESS"]
         self._probes = Probes(options.get("servePort"))
         self._terminated = termination()
@@ -43,7 +44,7 @@ class Node:
                 self._unless_leaving()
                 fail(problem)
         self._unless_leaving()
-        if self._is_head or os.environ.get(POOL_VARIABLE) != labels.FLOOR:
+        if self._is_head or not self._is_floor:
             fail(problem, code=int(self._is_head))
         processes.kill_all()
         restart(problem)
@@ -56,6 +57,9 @@ class Node:
     def _start(self) -> dict[str, Any]:
         if "servePort" in self._options:
             serve_traffic.install()
+        if self._is_floor:  # The node provider says why.
+            pod_uid = os.environ["RAY_CLOUD_INSTANCE_ID"].partition(".")[0]
+            os.environ["RAY_CLOUD_INSTANCE_ID"] = f"{pod_uid}.{time.time_ns():x}"
         command_line = ray_start.load()
         if not self._is_head:
             log(f"waiting for the head at {self._address}")

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import json
 import secrets
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -30,22 +31,26 @@ def tags_of(pod: Json) -> dict[str, str]:
 
 
 class PodProvider:
-    """A node's id is its pod's uid. Only `non_terminated_nodes` lists pods; the other questions use its answer."""
+    """A burst node's id is its pod's uid. Only `non_terminated_nodes` lists pods; other questions use its answer.
 
-    def __init__(self, api: Api, selector: str, node_types: set[str]) -> None:
-        self._api, self._selector, self._node_types = api, selector, node_types
+    Ray gives up for good on a node that is slow to join or that dies, but a floor pod stays and starts Ray again.
+    So each start has an id of its own, `<uid>.<start>`, and is reported only while it is among those `joined`.
+    """
+
+    def __init__(self, api: Api, selector: str, node_types: set[str], joined: Callable[[], Iterable[str]]) -> None:
+        self._api, self._selector, self._node_types, self._joined = api, selector, node_types, joined
         self._threads = ThreadPoolExecutor(PARALLEL_CALLS)
         self._last_failure: dict[str, str] = {}
         self.pods: dict[str, Json] = {}
 
     def non_terminated_nodes(self, tag_filters: dict[str, str]) -> list[str]:
         listed = self._api.search("pods", labelSelector=self._selector)["items"]
-        live = [pod for pod in listed if not is_leaving(pod)]
+        staying = [pod for pod in listed if not is_leaving(pod)]
+        list(self._threads.map(self._delete, filter(has_ended, staying)))
         # Ray stops all scaling over a node of a type that it does not know, as a removed group's are for a moment.
-        self.pods = {
-            uid_of(pod): pod for pod in live if not has_ended(pod) and tags_of(pod)[TYPE_TAG] in self._node_types
-        }
-        list(self._threads.map(self._delete, filter(has_ended, live)))
+        live = {uid_of(pod): pod for pod in staying if not has_ended(pod) and tags_of(pod)[TYPE_TAG] in self._node_types}
+        burst = [uid for uid, pod in live.items() if label_of(pod, labels.POOL) == labels.BURST]
+        self.pods = {node_id: live[uid] for node_id in (*burst, *self._joined()) if (uid := node_id.partition(".")[0]) in live}
         return [node_id for node_id, pod in self.pods.items() if tag_filters.items() <= tags_of(pod).items()]
 
     def is_running(self, node_id: str) -> bool:

@@ -1,8 +1,6 @@
 """`raycomponents validate` and `render`: the stack's program, run with no cluster and no Pulumi CLI."""
 
-import asyncio
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +50,6 @@ def render_stack(stack: str | None, cwd: Path, as_json: bool) -> None:
 
 
 def _run(file: StackFile) -> testing.Result:
-    sys.unraisablehook = _unless_about_a_loop
     started_in = Path.cwd()
     os.chdir(file.folder)
     try:
@@ -63,12 +60,6 @@ def _run(file: StackFile) -> testing.Result:
         os.chdir(started_in)
     result.warnings[:0] = file.warnings
     return result
-
-
-def _unless_about_a_loop(failure: "sys.UnraisableHookArgs") -> None:
-    """Pulumi's mocks leave an event loop open in each thread, which may print a traceback when it is collected."""
-    if failure.object is not asyncio.BaseEventLoop.__del__:
-        sys.__unraisablehook__(failure)
 
 
 def _is_entry(resource: testing.Resource) -> bool:

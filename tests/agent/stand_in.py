@@ -20,6 +20,7 @@ class StandIn(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.account, self.token = account, "first"
         self.pods, self.events, self.calls = {}, [], []
+        self.joined = []
         self.faults = []
         """What the next calls meet: a status, "stall", or "lost" for an answer that never arrives."""
         self.before_create = lambda: None
@@ -34,6 +35,7 @@ class StandIn(ThreadingHTTPServer):
     def add(self, name, labels=LABELS, phase="Running", **metadata):
         metadata = {"name": name, "uid": str(uuid.uuid4()), "labels": labels, **metadata}
         self.pods[name] = {"metadata": metadata, "spec": {}, "status": {"phase": phase, "podIP": "192.0.2.1"}}
+        self.joined += [metadata["uid"]] if phase == "Running" else []
         return metadata["uid"]
 
     def answer(self, method, resource, name, body):

@@ -21,7 +21,7 @@ def server(tmp_path):
 
 
 def provider_of(server, **options):
-    return PodProvider(server.api(**options), "ray.io/cluster=c", {"g", "g.floor"})
+    return PodProvider(server.api(**options), "ray.io/cluster=c", {"g", "g.floor"}, lambda: server.joined)
 
 
 def launch(provider, count):
@@ -70,6 +70,13 @@ def test_pods_that_ray_must_not_see(server):
     server.add("failed", BURST, phase="Failed")
     assert provider_of(server).non_terminated_nodes({}) == []
     assert sorted(server.pods) == ["leaving", "of-a-removed-group"]
+
+
+def test_a_floor_pod_is_a_new_node_each_time_that_it_joins(server):
+    provider, uid = provider_of(server), server.add("c-g-0")
+    for joined in ([], [f"{uid}.1"], [], [f"{uid}.2"]):
+        server.joined = joined
+        assert provider.non_terminated_nodes({}) == joined
 
 
 @pytest.mark.parametrize("fault", [429, 500, 503, "stall", "lost"])

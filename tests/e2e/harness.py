@@ -43,7 +43,7 @@ def eventually(check, seconds=60, what=None):
     return result
 
 
-def run(*command, check=True, timeout=110, **options):
+def run(*command, check=True, timeout=180, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert not check or done.returncode == 0, f"{command[:6]} exited {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done

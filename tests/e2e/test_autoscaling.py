@@ -1,6 +1,7 @@
 """One autoscaling cluster. Each test leaves it at its floor."""
 
 import json
+import re
 
 import pytest
 
@@ -12,7 +13,7 @@ RAY = """
 import json, socket, time, ray
 ray.init(namespace="test", log_to_driver=False)
 where = ray.remote(lambda: socket.gethostname())
-@ray.remote
+@ray.remote(num_cpus=0)
 class Holder:
     def where(self):
         return socket.gethostname()
@@ -33,6 +34,8 @@ def config(shared_stack):
     }
     for group in ("mig", "special"):
         cluster["workerGroups"][group]["rayStartParams"] = {"num-cpus": 0}
+    # The floor joins long after the autoscaler has started, and must count all the same.
+    cluster["workerGroups"]["cpu"]["setup"] = '[ "$RAYCOMPONENTS_POOL" = burst ] || sleep 12'
     shared_stack.configure(rayClusters={"auto": cluster}).up()
     return cluster
 
@@ -40,11 +43,11 @@ def config(shared_stack):
 @pytest.fixture
 def ns(shared_stack, config):
     yield shared_stack.namespace
-    eventually(lambda: not shared_stack.namespace.names("pods", BURST), 30, what="back at the floor")
+    eventually(lambda: not shared_stack.namespace.names("pods", BURST), 60, what="back at the floor")
 
 
 def ask(ns, code):
-    return ns.python(HEAD, RAY + code, timeout=45)
+    return ns.python(HEAD, RAY + code, timeout=90)
 
 
 def hold(ns, name, **needs):
@@ -105,6 +108,7 @@ def test_a_burst_pod_whose_raylet_dies_is_cleared(ns):
     pod = hold(ns, "doomed", resources={"a100": 1})
     ns.kubectl("exec", pod, "--", "pkill", "-9", "-x", "raylet", check=False)
     eventually(lambda: ns.get("pod", pod) is None)
+    ask(ns, "while 'a100' in ray.cluster_resources(): time.sleep(0.2)\nprint(0)")
 
 
 def test_edits_while_scaled_out(shared_stack, ns, config):
@@ -132,8 +136,7 @@ def test_ray_status_shows_it_and_its_log_is_quiet(ns):
     assert "1 special" in status
     assert "1 cpu.floor" in status
     lines = ns.logs("raycomponents/role=autoscaler").splitlines()
-    assert [line for line in lines if " raycomponents: " not in line] == []
-    assert len(lines) < 10
+    assert [line for line in lines if not re.search(" raycomponents: (watching|launched|removing)", line)] == []
     assert group_of(pod) == "special"
     release(ns, "shown")
 

@@ -69,7 +69,7 @@ def interrupted_at_last(process):
 def cli(shared_stack):
     shared_stack.configure(
         helper=HELPER,
-        rayClusters={"train": ray_cluster(networkPolicy={"enabled": False})},
+        rayClusters={"train": ray_cluster()},
         rayJobs={
             "etl": {"entrypoint": "echo from the driver; exit 7", "clusterName": "train"},
             "endless": {"entrypoint": "sleep 600", "clusterName": "train"},

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 
@@ -21,6 +22,18 @@ def test_the_dev_stack(tmp_path, namespace):
     assert namespace.result_of("hello")["exit_code"] == 0
     assert "rank 3 of 4 on hello-worker-1" in namespace.logs("raycomponents/role=launcher")
     stack.destroy()
+
+
+def test_getting_started(stack):
+    """Its commands as written, less the installation, with this test's namespace and no questions asked."""
+    commands = "".join(re.findall("(?s)```sh\n(.*?)```", (ROOT / "docs/getting-started.md").read_text()))
+    script = re.sub(r"\bml\b", stack.namespace.name, commands[commands.index("pulumi stack init") :])
+    stack.write({"src/etl.py": "import os; print('token:', os.environ['HF_TOKEN'])"})
+    env = {**stack.env, "PULUMI_SKIP_CONFIRMATIONS": "true"}
+    output = run("bash", "-ec", script, cwd=stack.folder, env=env, timeout=180).stdout
+    assert "2 cpu.floor" in output
+    assert "token: my-token" in output
+    assert stack.namespace.leftovers() == []
 
 
 def test_the_prod_stack_passes_the_servers_checks(stack):

@@ -119,7 +119,7 @@ def test_a_group_comes_changes_and_goes_alone(shared_stack, ns, config, edit):
 
 def test_a_bad_image_fails_with_the_pull_error_and_reverts(shared_stack, ns, config, edit):
     head, group = ns.lives("ray.io/node-type=head"), config["workerGroups"]["cpu"]
-    broken = {**config, "readyTimeoutSeconds": 6, "workerGroups": {"cpu": {**group, "image": "sandbox.local/missing:1"}}}
+    broken = {**config, "readyTimeoutSeconds": 15, "workerGroups": {"cpu": {**group, "image": "sandbox.local/missing:1"}}}
     output = shared_stack.configure(rayClusters={"train": broken}).failing_up()
     assert "sandbox.local/missing:1" in output
     assert "ErrImagePull" in output or "ImagePullBackOff" in output

@@ -176,7 +176,7 @@ def test_the_first_api_may_leave_the_image_to_its_version():
 def test_a_job_keeps_its_settings():
     manifest = job(
         runtimeEnv=base64.b64encode(b'{"pip": ["x"]}').decode(),
-        entrypointResources='{"a": 1}',
+        entrypointResources='{"accelerator_type:L4": 1}',
         backoffLimit=2,
         activeDeadlineSeconds=60,
         preRunningDeadlineSeconds=30,
@@ -184,7 +184,7 @@ def test_a_job_keeps_its_settings():
     assert entry(manifest) == {
         "entrypoint": "python x.py",
         "runtimeEnv": {"pip": ["x"]},
-        "entrypointResources": {"a": 1},
+        "entrypointResources": {"accelerator_type:L4": 1},
         "retries": 2,
         "deadlineSeconds": 60,
         "cluster": {"image": "app:1", "readyTimeoutSeconds": 30},
