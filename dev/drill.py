@@ -20,7 +20,9 @@ class Drill:
         self.ledger.touch()
         mount = {"name": "ledger", "mountPath": "/ledger"}
         self._volume = {"name": "ledger", "hostPath": {"path": str(self.ledger)}}
-        self.cluster = ray_cluster(head={"podTemplate": self._mounting("ray", mount), "rayStartParams": {"num-cpus": 0}})
+        self.cluster = ray_cluster(
+            head={"podTemplate": self._mounting("ray", mount), "rayStartParams": {"num-cpus": 0}}
+        )
         self.cluster["workerGroups"]["cpu"]["maxReplicas"] = 3
         self._mpi_template = self._mounting("mpi", mount)
         self.runs = Counter(mpi=1, ray=1)
@@ -75,7 +77,11 @@ class Drill:
         run(ROOT / "dev/cluster", "restart-api")
 
     def _kill(self, roles):
-        pods = [pod for pod in self.ns.all("pods", f"raycomponents/role in ({roles})") if pod["status"]["phase"] == "Running"]
+        pods = [
+            pod
+            for pod in self.ns.all("pods", f"raycomponents/role in ({roles})")
+            if pod["status"]["phase"] == "Running"
+        ]
         choice = self.random.random()  # Drawn even with no pod, so that a seed always gives the same steps.
         if pods:
             self.ns.kubectl("delete", "pod", pods[int(choice * len(pods))]["metadata"]["name"], "--ignore-not-found")
@@ -115,7 +121,8 @@ class Drill:
             step()
             self.check(secrets)
         self.stack.destroy()
-        print(f"{steps} steps passed. Of {self.runs.total()} runs asked for, {len(self.ledger.read_text().split())} began.")
+        began = len(self.ledger.read_text().split())
+        print(f"{steps} steps passed. Of {self.runs.total()} runs asked for, {began} began.")
 
 
 if __name__ == "__main__":

@@ -74,7 +74,9 @@ def run(
         return key if ":" in key else f"raycomponents:{key}"
 
     async def main() -> None:
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1, initializer=asyncio.set_event_loop, initargs=[spare]))
+        asyncio.get_running_loop().set_default_executor(
+            ThreadPoolExecutor(1, initializer=asyncio.set_event_loop, initargs=(spare,))
+        )
         pulumi.runtime.reset_options(project, stack)
         monitor = _Recorder(result)
         pulumi.runtime.set_mocks(monitor.mocks, project, stack, preview, _logger_into(result.warnings), monitor)

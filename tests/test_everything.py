@@ -117,7 +117,9 @@ def test_pod_security_and_helper_options_reach_every_kind():
     for name, template in found.items():
         assert_restricted(name, template["spec"])
         assert ("nodeSelector" in template["spec"]) == is_helper(template), name
-    assert [name for name, each in found.items() if each["spec"]["containers"][0]["image"] == helper["image"]] == ["pi-supervisor"]
+    assert [name for name, each in found.items() if each["spec"]["containers"][0]["image"] == helper["image"]] == [
+        "pi-supervisor"
+    ]
 
 
 def test_options_reach_the_children():
@@ -142,6 +144,12 @@ def test_names_may_not_collide_even_across_kinds():
     )
     assert [fault.split(":")[0] for fault in found] == ["rayClusters.a-b.workerGroups.c", "rayServices.a", "mpiJobs.a"]
     assert "which RayCluster a already has" in found[0]
+
+
+def test_pulumis_names_may_not_collide_across_namespaces():
+    clusters = {"a": {"workerGroups": {"b-c": {}}}, "a-b": {"namespace": "other", "workerGroups": {"c": {}}}}
+    [fault] = faults(rayClusters={name: {"image": IMAGE, **spec} for name, spec in clusters.items()})
+    assert fault.startswith("rayClusters.a-b.workerGroups.c: needs the StatefulSet a-b-c")
 
 
 def test_the_public_names_exist():

@@ -113,11 +113,16 @@ class Operators:
 
     def service(self):
         cluster = self.cluster_spec(1, 1)
-        return self._prepared("ray.io/v1", "RayService", {"serveConfigV2": yaml.safe_dump(SERVE_CONFIG), "rayClusterConfig": cluster})
+        return self._prepared(
+            "ray.io/v1", "RayService", {"serveConfigV2": yaml.safe_dump(SERVE_CONFIG), "rayClusterConfig": cluster}
+        )
 
     def mpi(self, workers):
         def role(replicas, **container):
-            return {"replicas": replicas, "template": {"spec": {"containers": [{"name": "mpi", "image": MPI_IMAGE, **container}]}}}
+            return {
+                "replicas": replicas,
+                "template": {"spec": {"containers": [{"name": "mpi", "image": MPI_IMAGE, **container}]}},
+            }
 
         # What the operator's own images have built in.
         sshd = "mkdir -p /run/sshd && exec /usr/sbin/sshd -De -h /root/.ssh/id_rsa -o StrictModes=no"
@@ -130,7 +135,9 @@ class Operators:
         pass
 
     def _prepared(self, api_version, kind, spec):
-        return lambda: self.arena.apply({"apiVersion": api_version, "kind": kind, "metadata": {"name": "b"}, "spec": spec})
+        return lambda: self.arena.apply(
+            {"apiVersion": api_version, "kind": kind, "metadata": {"name": "b"}, "spec": spec}
+        )
 
 
 class TunedOperators(Operators):

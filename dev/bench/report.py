@@ -54,7 +54,9 @@ def tables(results):
         if WAYS[2] in by
     ]
     return {
-        "rivals": _table(["Work", "Ours", "Operator", "Operator, tuned", "Bare commands", "Times faster (tuned)", "Goal"], rivals),
+        "rivals": _table(
+            ["Work", "Ours", "Operator", "Operator, tuned", "Bare commands", "Times faster (tuned)", "Goal"], rivals
+        ),
         "alone": _table(["Work", "Seconds"], alone),
         "scale": _table(["Clusters of 3 groups", "From config", "From Python", "Bare Pulumi", "Ours over bare"], scale),
     }
@@ -69,7 +71,9 @@ def chart(results):
         for who, colour in COLOURS.items():
             width = median(by[who]) * scale
             shapes.append(f'<rect x="290" y="{y}" width="{width:.0f}" height="12" fill="{colour}"/>')
-            shapes.append(f'<text x="{295 + width:.0f}" y="{y + 10}" font-size="11">{median(by[who]):.1f} s, {who}</text>')
+            shapes.append(
+                f'<text x="{295 + width:.0f}" y="{y + 10}" font-size="11">{median(by[who]):.1f} s, {who}</text>'
+            )
             y += 14
         y += 12
     frame = f'<svg xmlns="http://www.w3.org/2000/svg" width="900" height="{y}" font-family="sans-serif" font-size="13">'

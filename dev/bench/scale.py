@@ -38,7 +38,9 @@ def previews(arena, count):
     for way, program in {"from config": None, "from Python": FROM_PYTHON, "bare Pulumi": BARE}.items():
         with tempfile.TemporaryDirectory() as folder:
             stack = Stack(folder, arena).configure(**({} if program else {"rayClusters": clusters}))
-            stack.write({"input.json": json.dumps({"resources": resources} if program is BARE else {"clusters": clusters})})
+            stack.write(
+                {"input.json": json.dumps({"resources": resources} if program is BARE else {"clusters": clusters})}
+            )
             main = stack.write({"__main__.py": program} if program else {}).folder / "__main__.py"
             main.write_text(main.read_text() + _REPORT_MEMORY)
             started = time.monotonic()
@@ -54,7 +56,11 @@ atexit.register(lambda: pathlib.Path("memory").write_text(str(resource.getrusage
 
 
 def _for_bare(resource):
-    body = {key: getattr(value, "value", value) for key, value in resource.manifest.items() if key not in ("apiVersion", "kind")}
+    body = {
+        key: getattr(value, "value", value)
+        for key, value in resource.manifest.items()
+        if key not in ("apiVersion", "kind")
+    }
     kind = resource.manifest.get("kind", resource.type)
     return resource.urn, kind, resource.name, resource.request.parent, list(resource.request.dependencies), body
 

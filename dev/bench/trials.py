@@ -25,7 +25,9 @@ def cluster(who, arena):
     def tasks_run():
         # Asking GCS's port first spares the cores a Python start for each look.
         wait = 'until (: </dev/tcp/127.0.0.1/8265) 2>/dev/null; do sleep 0.1; done; exec python3 -c "$0" 2'
-        return (head := arena.head()) and "cpu" in arena.kubectl("exec", head, "--", "bash", "-c", wait, ON_EVERY_WORKER, check=False)
+        return (head := arena.head()) and "cpu" in arena.kubectl(
+            "exec", head, "--", "bash", "-c", wait, ON_EVERY_WORKER, check=False
+        )
 
     yield RECOVERY, seconds_until(tasks_run, lambda: arena.kubectl("delete", "pod", arena.head()))
     if isinstance(who, Ours):
@@ -36,12 +38,24 @@ def day_two(who, arena):
     def timed(action):
         return seconds_until(lambda: True, action)
 
-    for command in (["--help"], ["status"], ["nodes", "b"], ["logs", "b"], ["exec", "b", "--", "true"], ["validate"], ["render"], ["schema"]):
+    for command in (
+        ["--help"],
+        ["status"],
+        ["nodes", "b"],
+        ["logs", "b"],
+        ["exec", "b", "--", "true"],
+        ["validate"],
+        ["render"],
+        ["schema"],
+    ):
         seconds = timed(lambda command=command: run("raycomponents", "-n", arena.name, *command, cwd=who.stack.folder))
         yield f"`raycomponents {command[0]}`", seconds
     yield "`up` with nothing to do", timed(who.stack.up)
     yield "2 to 3 workers by config", timed(who.stack.set("rayClusters.b.workerGroups.cpu.replicas", 3).up)
-    yield "A new image for 3 workers", timed(who.stack.set("rayClusters.b.workerGroups.cpu.image", "rayproject/ray:2.61.0").up)
+    yield (
+        "A new image for 3 workers",
+        timed(who.stack.set("rayClusters.b.workerGroups.cpu.image", "rayproject/ray:2.61.0").up),
+    )
     yield "`destroy`", timed(lambda: who.stack.pulumi("destroy", "--yes", "--skip-preview"))
 
 
@@ -86,7 +100,8 @@ def mpi_32(who, arena):
 TRIALS = [cluster, demand, eight, job, service, mpi_4, mpi_32]
 
 _HEAD = "ray start --head --num-cpus=0 --object-store-memory=100000000"
-_WORKERS = "for n in $(seq {}); do ray start --address=127.0.0.1:6379 --num-cpus=1 --object-store-memory=100000000 --dashboard-agent-listen-port=0 & done; wait"
+_WORKER = "ray start --address=127.0.0.1:6379 --num-cpus=1 --object-store-memory=100000000"
+_WORKERS = f"for n in $(seq {{}}); do {_WORKER} --dashboard-agent-listen-port=0 & done; wait"
 _TASK = "python /code/job.py"
 _SERVE = "cd /code; serve deploy hello:app; until wget -qO- localhost:8000; do sleep 0.1; done"
 _FLOORS = {
@@ -106,7 +121,17 @@ def floor(arena):
         arena.start_pod(pod, **({"image": MPI_IMAGE} if "mpirun" in timed else {}), config_map="code")
 
         def shell(line, pod=pod):
-            command = ["kubectl", "-n", arena.name, "exec", pod, "--", "bash", "-ec", f"({line or ':'}) >/dev/null 2>&1"]
+            command = [
+                "kubectl",
+                "-n",
+                arena.name,
+                "exec",
+                pod,
+                "--",
+                "bash",
+                "-ec",
+                f"({line or ':'}) >/dev/null 2>&1",
+            ]
             subprocess.run(command, check=True, timeout=120)
 
         shell(before)

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from . import gcs, labels
@@ -13,7 +14,7 @@ from .runtime import Json, fail, in_background, leave, log, restart, settings, t
 
 ROUND_SECONDS = 0.5
 _STUCK_AFTER_SECONDS = 180
-_UNBOUNDED = 10**6
+_UNBOUNDED = 100_000
 
 # Ray's defaults launch one pod a round, and keep a pod that nothing needs any more Pending for an hour.
 _RAY_SETTINGS = {
@@ -23,11 +24,13 @@ _RAY_SETTINGS = {
 }
 
 
-def node_types(groups: dict[str, Json]) -> Json:
+def node_types(groups: dict[str, Json], seen: Iterable[str]) -> Json:
+    """`seen` are the types of the nodes that Ray knows. A removed group's would stop all scaling until they go."""
     fixed = {"node_config": {}, "resources": {}, "min_workers": 0}
-    types: Json = {HEAD_TYPE: {**fixed, "max_workers": 0}}
+    left_alone = {**fixed, "max_workers": _UNBOUNDED, "idle_timeout_s": 10**9}
+    types: Json = {**dict.fromkeys(filter(None, seen), left_alone), HEAD_TYPE: {**fixed, "max_workers": 0}}
     for name, group in groups.items():
-        types[floor_type(name)] = {**fixed, "max_workers": _UNBOUNDED, "idle_timeout_s": 10**9}
+        types[floor_type(name)] = left_alone
         types[name] = {
             "node_config": {"statefulSet": group["statefulSet"]},
             "resources": group["resources"],
@@ -39,13 +42,13 @@ def node_types(groups: dict[str, Json]) -> Json:
     return types
 
 
-def ray_config(cluster: str, groups: dict[str, Json]) -> Json:
+def ray_config(cluster: str, types: Json) -> Json:
     return {
         "cluster_name": cluster,
         "provider": {"type": "external", "module": f"{__name__}.provider_for_ray", "disable_node_updaters": True},
-        "available_node_types": node_types(groups),
+        "available_node_types": types,
         "head_node_type": HEAD_TYPE,
-        "max_workers": _UNBOUNDED * (len(groups) + 1),
+        "max_workers": _UNBOUNDED * len(types),
         "upscaling_speed": _UNBOUNDED,
         "idle_timeout_minutes": 1,
         # Ray insists on these, though they are for machines that it sets up over ssh.
@@ -96,8 +99,9 @@ class Autoscaler:
         from ray.autoscaler.v2.monitor import AutoscalerMonitor
 
         logging.getLogger("ray").setLevel(logging.ERROR)
-        config = _FixedConfig(ray_config(self._options["cluster"], self._options["groups"]))
         client = gcs.wait_for_head(address)
+        seen = [node.node_type_name for node in client.get_all_node_info(timeout=30).values()]
+        config = _FixedConfig(ray_config(self._options["cluster"], node_types(self._options["groups"], seen)))
         _providers.append(self._provider(client))
         self._round_at = self._used_at = time.monotonic()
         in_background(lambda: self._restart_when_stale(client, address))
@@ -113,7 +117,7 @@ class Autoscaler:
             time.sleep(max(ROUND_SECONDS / 2, started + ROUND_SECONDS - time.monotonic()))
 
     def _provider(self, client: Any) -> PodProvider:
-        selector, types = labels.ray_nodes(self._options["cluster"]), set(node_types(self._options["groups"]))
+        selector, types = labels.ray_nodes(self._options["cluster"]), set(node_types(self._options["groups"], []))
         return PodProvider(self._api, selector, types, lambda: [node.instance_id for node in gcs.live_nodes(client)])
 
     def _restart_when_stale(self, client: Any, address: str) -> None:
@@ -142,6 +146,9 @@ class Autoscaler:
     def hand_over(self) -> None:
         """If no autoscaler follows this one, nothing else would remove what it made."""
         if not self._api.has_successor(self._options["deployment"]):
+            logging.disable()  # Ray's round is about to fail, which is no news.
+            for provider in _providers:
+                provider.close()
             self._api.delete("pods", labelSelector=labels.burst_pods(self._options["cluster"]))
 
 

@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from . import labels
-from .kube import Api, Mirror
+from .kube import Api, ApiError, Mirror
 from .objects import ip_of, is_leaving, label_of
 from .runtime import NETWORK_ERRORS, Json
 
 
 class Unreachable(Exception):
     """The head did not answer. It may yet."""
+
+
+class NoToken(Unreachable):
+    """We have no right to the Secret that the head takes its token from."""
 
 
 class Refused(Exception):
@@ -80,7 +84,10 @@ class Dashboard:
         uid = head["metadata"]["uid"]
         if uid not in self._tokens:
             source = variables["RAY_AUTH_TOKEN"]["valueFrom"]["secretKeyRef"]
-            secret = self._api.get(f"secrets/{source['name']}")
+            try:
+                secret = self._api.get(f"secrets/{source['name']}")
+            except ApiError as error:
+                raise NoToken(f"the cluster's token cannot be read: {error}") from None
             if secret is None:
                 raise Unreachable(f"the Secret {source['name']} is missing")
             self._tokens[uid] = base64.b64decode(secret["data"][source["key"]]).decode().strip()

@@ -36,7 +36,10 @@ class DriverLog:
         upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
         while not self._finished.is_set():
             position, key = 0, {"Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode()}
-            with contextlib.suppress(*_FAULTS), self._dashboard.open("GET", f"{self._path}/tail", upgrade | key) as stream:
+            with (
+                contextlib.suppress(*_FAULTS),
+                self._dashboard.open("GET", f"{self._path}/tail", upgrade | key) as stream,
+            ):
                 for chunk in _messages(stream.fp):
                     self._print(chunk, position)
                     position += len(chunk)

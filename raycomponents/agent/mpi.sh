@@ -99,7 +99,10 @@ with_hostfile() {
   rc_tool=$1
   shift
   for rc_word; do
-    case $rc_word in -H | --hosts* | --hostfile* | -hostfile | --host-discovery-script*) exec "$rc_tool" "$@" ;; esac
+    case $rc_word in
+      -H | --hosts* | --hostfile* | -hostfile | --host-discovery-script*) exec "$rc_tool" "$@" ;;
+      python* | */python* | *.py | *.sh | --module) break ;; # The rest are the program's own arguments.
+    esac
   done
   exec "$rc_tool" --hostfile "$rc_told/hosts-with-slots" "$@"
 }

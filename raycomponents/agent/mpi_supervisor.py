@@ -54,7 +54,9 @@ class MpiWork:
     def release(self, result: Outcome) -> None:
         self._run.scale_away([f"statefulsets/{self._options['statefulSet']}"])
         # The launchers stay for their logs, and Kueue would keep the gang's quota for them.
-        gang_has_ended = {"metadata": {"annotations": {labels.GANG_IS_SERVING: None, labels.GANG_IS_RETRIABLE: "false"}}}
+        gang_has_ended = {
+            "metadata": {"annotations": {labels.GANG_IS_SERVING: None, labels.GANG_IS_RETRIABLE: "false"}}
+        }
         for pod in self._run.pods.all():
             if self._is_launcher(pod) and label_of(pod, labels.POD_GROUP):
                 self._api.patch(f"pods/{name_of(pod)}", gang_has_ended)

@@ -23,7 +23,7 @@ class Node:
         self._options, self._command = options, command
         self._is_head = "--head" in command
         self._is_floor = os.environ[POOL_VARIABLE] == labels.FLOOR
-        self._address = os.environ["RAY_ADDRESS"]
+        self._address = options["gcs"]
         self._probes = Probes(options.get("servePort"))
         self._terminated = termination()
         self._gcs: Any = None
@@ -110,7 +110,9 @@ class Node:
     def _leave(self) -> NoReturn:
         if self._probes.joined.is_set():
             deadline = time.monotonic() + self._options["drainSeconds"]
-            cluster_is_leaving = "servePort" in self._options and serve_traffic.finish(self._gcs, deadline)
+            cluster_is_leaving = "servePort" in self._options and serve_traffic.finish(
+                self._gcs, self._address, deadline
+            )
             if not self._is_head and not cluster_is_leaving:
                 draining = in_background(lambda: drain(self._gcs, self._address, self._node_id, deadline))
                 while draining.is_alive() and time.monotonic() < deadline and gcs.is_reachable(self._address):

@@ -48,9 +48,13 @@ class PodProvider:
         staying = [pod for pod in listed if not is_leaving(pod)]
         list(self._threads.map(self._delete, filter(has_ended, staying)))
         # Ray stops all scaling over a node of a type that it does not know, as a removed group's are for a moment.
-        live = {uid_of(pod): pod for pod in staying if not has_ended(pod) and tags_of(pod)[TYPE_TAG] in self._node_types}
+        live = {
+            uid_of(pod): pod for pod in staying if not has_ended(pod) and tags_of(pod)[TYPE_TAG] in self._node_types
+        }
         burst = [uid for uid, pod in live.items() if label_of(pod, labels.POOL) == labels.BURST]
-        self.pods = {node_id: live[uid] for node_id in (*burst, *self._joined()) if (uid := node_id.partition(".")[0]) in live}
+        self.pods = {
+            node_id: live[uid] for node_id in (*burst, *self._joined()) if (uid := node_id.partition(".")[0]) in live
+        }
         return [node_id for node_id, pod in self.pods.items() if tag_filters.items() <= tags_of(pod).items()]
 
     def is_running(self, node_id: str) -> bool:
@@ -99,6 +103,10 @@ class PodProvider:
     ) -> None:
         """The template already holds the resources and labels."""
         self.create_node(node_config, tags, count)
+
+    def close(self) -> None:
+        """Lets the launches that are under way land, and refuses any more."""
+        self._threads.shutdown(cancel_futures=True)
 
     def _delete(self, pod: Json) -> bool:
         """A floor pod is its StatefulSet's to keep, whatever Ray makes of it."""

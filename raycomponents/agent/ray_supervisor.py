@@ -7,12 +7,12 @@ from pathlib import Path
 
 from . import labels
 from .causes import cause_of, was_preempted
-from .dashboard import Dashboard, Refused, Unreachable
+from .dashboard import Dashboard, NoToken, Refused, Unreachable
 from .driver_log import DriverLog
-from .kube import Api, ApiError
+from .kube import Api
 from .objects import label_of, uid_of
 from .probes import has_joined
-from .runtime import SECRETS_FOLDER, Json, log, settings
+from .runtime import ARCHIVE_KEY, SECRETS_FOLDER, Json, log, settings
 from .supervisor import Ended, Outcome, Run
 from .waiting import RollCall, floor_pods
 
@@ -42,8 +42,8 @@ class RayWork:
                 if outcome := self._step():
                     return self._with_preemption(outcome, gone_before)
                 answered_at = time.monotonic()
-            except ApiError as error:
-                return Outcome(1, f"its cluster's token cannot be read ({error}). Set tokenSecret.", final=True)
+            except NoToken as error:
+                return Outcome(1, f"{error}. Name that Secret in tokenSecret.", final=True)
             except (Unreachable, Refused) as error:
                 if time.monotonic() - answered_at > _SILENT_HEAD_SECONDS:
                     silence = Outcome(1, f"the head has not answered for {_SILENT_HEAD_SECONDS} s: {error}")
@@ -52,11 +52,12 @@ class RayWork:
 
     def clear_away(self, *, retrying: bool) -> None:
         """On a shared cluster, nothing else would ever stop the job."""
-        give_up = time.monotonic() + 15
-        with contextlib.suppress(Unreachable, Refused, ApiError):
-            while self._status() in ("PENDING", "RUNNING") and time.monotonic() < give_up:
-                self._dashboard.call("POST", f"/api/jobs/{self._submission_id}/stop", timeout=5)
-                time.sleep(0.2)
+        give_up = time.monotonic() + 20
+        while self._dashboard.head() and time.monotonic() < give_up:
+            with contextlib.suppress(Unreachable, Refused):
+                if self._has_stopped(self._run.state["attempt"]):
+                    break
+            time.sleep(0.2)
         self._finish_log()
 
     def release(self, result: Outcome) -> None:
@@ -75,9 +76,13 @@ class RayWork:
         if keep_seconds and self._options.get("scheduled"):
             release_head_later(self._run, head, keep_seconds)
 
-    def _status(self) -> str | None:
-        job = self._dashboard.find(f"/api/jobs/{self._submission_id}")
-        return None if job is None else str(job["status"])
+    def _has_stopped(self, attempt: int) -> bool:
+        """Asks it to, if it has not."""
+        path = f"/api/jobs/{self._run.id}-{attempt}"
+        if (self._dashboard.find(path) or {}).get("status") not in ("PENDING", "RUNNING"):
+            return True
+        self._dashboard.call("POST", f"{path}/stop", timeout=5)
+        return False
 
     def _step(self) -> Outcome | None:
         job = self._dashboard.find(f"/api/jobs/{self._submission_id}")
@@ -97,6 +102,9 @@ class RayWork:
         run, session = self._run, self._dashboard.call("GET", "/api/version", timeout=5)["session_name"]
         if run.state.get("submitted") == run.state["attempt"] and run.state["session"] != session:
             return Outcome(1, "the head was lost, and the job with it")
+        # A head that was only silent may still be running the attempt before this one.
+        if not self._has_stopped(run.state["attempt"] - 1):
+            return None
         # Saved first: if the head then changes, the job may have run, and this attempt must not run it again.
         run.save(submitted=run.state["attempt"], session=session, submissionId=self._submission_id)
         try:
@@ -116,7 +124,7 @@ class RayWork:
         attempt = {"RAYCOMPONENTS_ATTEMPT": str(self._run.state["attempt"])}
         environment["env_vars"] = {**environment.get("env_vars", {}), **attempt}
         if package := self._options.get("package"):
-            environment["working_dir"] = self._dashboard.upload(folder / "code.zip", package)
+            environment["working_dir"] = self._dashboard.upload(folder / ARCHIVE_KEY, package)
         return {**request, "submission_id": self._submission_id}
 
     def _with_preemption(self, outcome: Outcome, gone_before: set[str]) -> Outcome:

@@ -19,6 +19,7 @@ Json = dict[str, Any]
 SETTINGS_VARIABLE = "RAYCOMPONENTS_SETTINGS"
 # Where a helper finds the Secrets that are mounted for it.
 SECRETS_FOLDER = "/etc/raycomponents"
+ARCHIVE_KEY = "code.zip"
 NETWORK_ERRORS = (OSError, http.client.HTTPException)
 
 

@@ -12,7 +12,7 @@ from .dashboard import Dashboard, Refused, Unreachable
 from .kube import Api, Mirror
 from .objects import condition_of
 from .probes import has_joined
-from .runtime import SECRETS_FOLDER, Json, fail, in_background, leave, log, settings, termination
+from .runtime import ARCHIVE_KEY, SECRETS_FOLDER, Json, fail, in_background, leave, log, settings, termination
 from .waiting import RollCall, floor_pods
 
 APPLICATIONS = "/api/serve/applications/"
@@ -26,7 +26,7 @@ class Release:
     """A Serve config and its code, as mounted from a Secret."""
 
     def __init__(self, folder: Path) -> None:
-        self._archive = folder / "code.zip"
+        self._archive = folder / ARCHIVE_KEY
         saved = json.loads((folder / "release.json").read_text(encoding="utf-8"))
         self._config, self._package = saved["config"], saved.get("package")
 

@@ -4,6 +4,7 @@ A Service stops sending new connections to a leaving pod, but kept-alive ones st
 proxy asks each client to reconnect, and the node waits until no more requests come.
 """
 
+import contextlib
 import os
 import time
 from collections.abc import Awaitable, Callable
@@ -32,11 +33,13 @@ def install() -> None:
     os.environ.setdefault("RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH", f"{__name__}.middlewares")
 
 
-def finish(client: Any, deadline: float) -> bool:
+def finish(client: Any, address: str, deadline: float) -> bool:
     """Waits for this node's requests to end. Returns whether the head is leaving too."""
-    nodes = gcs.live_nodes(client) if gcs.is_reachable(os.environ["RAY_ADDRESS"]) else []
     _ACTIVE.touch()
     LEAVING.touch()
+    nodes = []
+    with contextlib.suppress(*gcs.passing_errors()):
+        nodes = gcs.live_nodes(client) if gcs.is_reachable(address) else []
     while time.time() - _ACTIVE.stat().st_mtime < _QUIET_SECONDS and time.monotonic() < deadline:
         time.sleep(0.1)
     QUIET.touch()

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, Protocol
 
 from . import labels
 from .causes import is_queued
-from .kube import Api, Mirror
+from .kube import Api, ApiError, Mirror
 from .objects import annotation_of, is_leaving
 from .runtime import Json, fail, leave, log, termination
 from .waiting import RollCall
@@ -113,7 +113,10 @@ class Run:
 
     def scale_away(self, workloads: list[str]) -> None:
         for workload in workloads:
-            self.api.scale(workload, 0)
+            try:
+                self.api.scale(workload, 0)
+            except ApiError as error:  # A group that was removed in mid-run takes our right to it along.
+                log(f"cannot free {workload}: {error}")
 
     def forbid_replacement(self, job: str, failures: int) -> None:
         """Makes the Job's next failure its last. A lower limit would fail it now, and delete its pod with the log."""

@@ -39,7 +39,7 @@ class Component(pulumi.ComponentResource, Generic[SpecT, BlueprintT]):
     ) -> None:
         blueprint = self.planned(name, args)
         with under(name):
-            refuse(_program_claims().add(blueprint, scope=_provider_in(opts)))
+            refuse(_program_claims().add(blueprint, name, scope=_provider_in(opts)))
         super().__init__(f"raycomponents:index:{blueprint.entry.kind}", name, None, opts)
         self.blueprint: BlueprintT = blueprint
         blueprint.component = self
@@ -103,7 +103,9 @@ class Component(pulumi.ComponentResource, Generic[SpecT, BlueprintT]):
             ignore_changes=list(part.ignore) or None,
             custom_timeouts=CustomTimeouts(create=timeout, update=timeout) if part.timeout_seconds else None,
         )
-        self.children[f"{part.kind}/{part.name}"] = resource_from(self._child_name(part), manifest, options)
+        self.children[f"{part.kind}/{part.name}"] = resource_from(
+            self.blueprint.logical_name(part, self._logical_name), manifest, options
+        )
 
     def child(self, part: Part) -> Any:
         return self.children[f"{part.kind}/{part.name}"]
@@ -116,11 +118,6 @@ class Component(pulumi.ComponentResource, Generic[SpecT, BlueprintT]):
     def read_back(self, secret: Part, key: str) -> Output[str]:
         """A generated value as the cluster holds it, which is not the one that this run drew."""
         return Output.secret(self.child(secret).data.apply(lambda data: base64.b64decode(data[key]).decode()))
-
-    def _child_name(self, part: Part) -> str:
-        """Starts with the component's own name, so that an alias on the component carries over."""
-        suffix = part.name.removeprefix(self.blueprint.entry.name)
-        return f"{self._logical_name}{suffix if suffix != part.name else f'-{suffix}'}"
 
     def _reference_to(self, owner: Part) -> Manifest:
         uid = self.child(owner).metadata.apply(lambda metadata: metadata.get("uid"))

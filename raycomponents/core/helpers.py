@@ -8,6 +8,7 @@ from typing import Any
 
 from ..agent import labels
 from ..agent.runtime import SECRETS_FOLDER, SETTINGS_VARIABLE
+from .errors import ConfigError
 from .fields import Text
 from .late import to_json
 from .merge import Manifest, present
@@ -25,7 +26,7 @@ _LEAVE_LOST_NODES = [
     for taint in ("not-ready", "unreachable")
 ]
 # A mesh's sidecar would keep a Job from ending, and blocks traffic to pod addresses.
-OUTSIDE_MESH = {"sidecar.istio.io/inject": "false"}
+OUTSIDE_MESH = PodOptions(labels={"sidecar.istio.io/inject": "false"}, annotations={"linkerd.io/inject": "disabled"})
 
 
 @cache
@@ -115,12 +116,15 @@ class Helpers:
         container = self.container("helper", module or role, settings, memory)
         volumes = [agent_volume(self._config_map)]
         if secrets:
-            container["volumeMounts"].append({"name": "raycomponents-secrets", "mountPath": SECRETS_FOLDER, "readOnly": True})
-            volumes.append({"name": "raycomponents-secrets", "projected": {"sources": [{"secret": each} for each in secrets]}})
+            container["volumeMounts"].append(
+                {"name": "raycomponents-secrets", "mountPath": SECRETS_FOLDER, "readOnly": True}
+            )
+            volumes.append(
+                {"name": "raycomponents-secrets", "projected": {"sources": [{"secret": each} for each in secrets]}}
+            )
         ours = {
             "metadata": {
                 "labels": {labels.MANAGED_BY: labels.MANAGER, **self._entry.labels(role), **(extra_labels or {})},
-                "annotations": {"linkerd.io/inject": "disabled"},
             },
             "spec": present(
                 containers=[container],
@@ -132,8 +136,13 @@ class Helpers:
                 automountServiceAccountToken=account is not None,
             ),
         }
-        layers = [PodOptions(labels={**OUTSIDE_MESH}), helper_resources(memory), self._options]
-        return restricted(self._pods.template(ours, layers, ("helper",)))
+        layers = [OUTSIDE_MESH, helper_resources(memory), self._options]
+        template = self._pods.template(ours, layers, ("helper",))
+        if template["spec"].get("serviceAccountName") != account:
+            raise ConfigError.at(
+                "helper", "serviceAccount", message="cannot be set: each helper has its own; remove it"
+            )
+        return restricted(template)
 
     def container(self, name: str, module: str, settings: Mapping[str, Any], memory: str = "256Mi") -> Manifest:
         return {

@@ -56,6 +56,10 @@ class NetworkPolicySpec(Spec):
     allow_from: list[Annotated[Any, KubeType("networking.v1.NetworkPolicyPeer")]] | None = None
     """For Ray: the only peers that reach the dashboard, client, Serve and metrics ports. For MPI: further peers."""
 
+    def faults(self) -> Iterator[Fault]:
+        if not self.enabled and self.allow_from is not None:
+            yield Fault(("allowFrom",), "would keep nobody out, since enabled is false; remove one of the two")
+
     def applies_to(self, templates: Iterable[Manifest], warnings: list[Fault]) -> bool:
         if self.enabled and any(template["spec"].get("hostNetwork") for template in templates):
             warnings.append(Fault(("networkPolicy",), "is left out, since it cannot cover pods with hostNetwork"))

@@ -118,6 +118,11 @@ class Blueprint:
     component: pulumi.ComponentResource | None = None
     """Set once it has been."""
 
+    def logical_name(self, part: Part, component: str) -> str:
+        """Starts with the component's own name, so that an alias on the component carries over."""
+        suffix = part.name.removeprefix(self.entry.name)
+        return f"{component}{suffix if suffix != part.name else f'-{suffix}'}"
+
     def chosen(self) -> str:
         """What stands for it in another entry's spec."""
         return self.entry.name
@@ -129,7 +134,7 @@ class Claims:
     def __init__(self) -> None:
         self._holders: dict[tuple[object, ...], Entry] = {}
 
-    def add(self, blueprint: Blueprint, scope: object = None) -> Iterator[Fault]:
+    def add(self, blueprint: Blueprint, component: str, scope: object = None) -> Iterator[Fault]:
         """Yields the first name that is taken and the one that is most too long: the others have the same cause."""
         entry = blueprint.entry
         worst = max(blueprint.parts, key=lambda part: len(part.name) - names.longest(part.kind))
@@ -137,9 +142,13 @@ class Claims:
             limit = f"over the limit of {names.longest(worst.kind)} characters"
             yield Fault(worst.source, f"makes the {worst.kind} name {worst.name}, {limit}; shorten it by {excess}")
         for part in blueprint.parts:
-            key = (scope, entry.namespace, part.kind, part.name)
-            if holder := self._holders.get(key):
+            # Pulumi's own names must differ even where the namespaces do.
+            keys = [
+                (scope, entry.namespace, part.kind, part.name),
+                (scope, entry.kind, part.kind, blueprint.logical_name(part, component), "urn"),
+            ]
+            if holder := next((self._holders[key] for key in keys if key in self._holders), None):
                 taken = f"the {part.kind} {part.name}, which {holder.kind} {holder.name} already has"
                 yield Fault(part.source, f"needs {taken}; rename one of them")
                 return
-            self._holders[key] = entry
+            self._holders |= dict.fromkeys(keys, entry)

@@ -62,7 +62,9 @@ def with_shared_memory(template: Manifest) -> Manifest:
         return template
     size = container.get("resources", {}).get("limits", {}).get("memory")
     volume = {"name": "raycomponents-shm", "emptyDir": present(medium="Memory", sizeLimit=size)}
-    return with_main(template, {"volumeMounts": [{"name": "raycomponents-shm", "mountPath": "/dev/shm"}]}, volumes=[volume])
+    return with_main(
+        template, {"volumeMounts": [{"name": "raycomponents-shm", "mountPath": "/dev/shm"}]}, volumes=[volume]
+    )
 
 
 def restricted(template: Manifest) -> Manifest:

@@ -19,13 +19,17 @@ def resources_from(layers: Sequence[PodOptions]) -> Manifest:
     for layer in layers:
         for name, size in present(cpu=layer.cpu, memory=layer.memory, **{NVIDIA_GPU: layer.gpu}).items():
             limits[name] = str(size)
-            # A smaller request that was stated for all roles still holds. Devices cannot be overcommitted.
-            inherited = [stated_requests[name]] if name in stated_requests and name != NVIDIA_GPU else []
+            # A smaller request that was stated for all roles still holds.
+            inherited = [stated_requests[name]] if name in stated_requests else []
             requests[name] = min([*inherited, str(size)], key=amount)
         stated = {name: str(size) for name, size in layer.resources.requests.items()}
         limits |= {name: str(size) for name, size in layer.resources.limits.items()}
         requests |= stated
         stated_requests |= stated
+    # Devices cannot be overcommitted: Kubernetes wants a limit, and any request equal to it.
+    devices = {name: size for name, size in {**requests, **limits}.items() if "/" in name}
+    limits |= devices
+    requests |= {name: size for name, size in devices.items() if name in requests}
     for sizes in (requests, limits):
         if sizes.get(NVIDIA_GPU) == "0":
             del sizes[NVIDIA_GPU]

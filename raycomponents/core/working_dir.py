@@ -17,7 +17,6 @@ from .fields import text
 MAX_ARCHIVE_BYTES = 1_000_000
 MAX_UNPACKED_BYTES = 100_000_000
 MAX_FILES = 10_000
-ARCHIVE_KEY = "code.zip"
 
 _IGNORE_FILES = (".gitignore", ".rayignore")
 _NEVER_SHIPPED = GitIgnoreSpec.from_lines([".git", "__pycache__/", ".venv/", "Pulumi.*.yaml"])
@@ -84,7 +83,7 @@ def _rules_above(folder: Path) -> _Rules:
     """A secret that the repository's top .gitignore lists must not ship from a subfolder either."""
     top = next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), Path.cwd())
     above = [parent for parent in reversed(folder.parents) if parent.is_relative_to(top)]
-    return [(folder, _NEVER_SHIPPED), *(rules for parent in above for rules in _rules_in(parent))]
+    return [rules for parent in above for rules in _rules_in(parent)]
 
 
 def _rules_in(folder: Path) -> _Rules:
@@ -97,6 +96,8 @@ def _rules_in(folder: Path) -> _Rules:
 
 def _ignored(path: Path, rules: _Rules) -> bool:
     slash = "/" if path.is_dir() else ""
+    if _NEVER_SHIPPED.match_file(path.name + slash):
+        return True
     verdicts = (spec.check_file(path.relative_to(base).as_posix() + slash).include for base, spec in reversed(rules))
     return next((verdict for verdict in verdicts if verdict is not None), False)
 

@@ -134,7 +134,7 @@ def _add_entry(converted: Converted, known: _Format, document: Reader) -> None:
     faults = document.report.all_faults()
     if not faults:  # What `up` would refuse must not pass here.
         with gathering(faults, known.section, metadata.name):
-            refuse(Claims().add(known.component.plan(metadata.name, entry)))
+            refuse(Claims().add(known.component.plan(metadata.name, entry), metadata.name))
     refuse(faults)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..agent import labels
+from ..agent.runtime import ARCHIVE_KEY
 from ..core import network, workloads
 from ..core.errors import Fault, gathering, refuse
 from ..core.helpers import DEFAULT_IMAGE, Helpers, agent_files, rule, scale_rules
@@ -11,7 +12,7 @@ from ..core.parts import Entry, Part
 from ..core.pods import Pods, main_container
 from ..core.resources import gpu_count
 from ..core.runs import RunBlueprint
-from ..core.working_dir import ARCHIVE_KEY, Archive
+from ..core.working_dir import Archive
 from . import ssh
 from .pods import MpiPods
 from .spec import MPIJobSpec

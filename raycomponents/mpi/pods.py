@@ -1,20 +1,22 @@
 """The pod templates of an MPI job's launcher and workers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pulumi import Output
+
 from ..agent import labels, mpi_settings
-from ..agent.runtime import SECRETS_FOLDER
+from ..agent.runtime import ARCHIVE_KEY, SECRETS_FOLDER
 from ..core.errors import ConfigError
+from ..core.fields import Text
 from ..core.helpers import AGENT_FOLDER, AGENT_MOUNT, OUTSIDE_MESH, Helpers, agent_volume
 from ..core.late import literal
 from ..core.merge import Manifest, merge_template, present
 from ..core.parts import Entry
-from ..core.pod_options import PodOptions, Resources
+from ..core.pod_options import PodOptions
 from ..core.pods import NON_ROOT_USER, Pods, env_list, main_container, restricted, with_main, with_shared_memory
-from ..core.resources import gpu_count, is_gpu
-from ..core.working_dir import ARCHIVE_KEY
+from ..core.resources import gpu_count, is_gpu, resources_from
 from .spec import MPIJobSpec
 from .ssh import STATE_FOLDER
 
@@ -55,19 +57,19 @@ class MpiPods:
 
     def worker(self) -> Manifest:
         worker = self.spec.worker
-        container = present(
-            command=_literal(worker.command), ports=[{"name": "ssh", "containerPort": self.spec.ssh_port}]
-        )
+        command, in_command = _words("COMMAND", worker.command)
+        container = present(command=command, ports=[{"name": "ssh", "containerPort": self.spec.ssh_port}])
         # Ranks hold nothing that a longer wait would save, and their GPUs are wanted back.
         spec = {"restartPolicy": "Always", "terminationGracePeriodSeconds": 5}
-        return self._template("worker", container, spec, [self.spec, worker])
+        return self._template("worker", container, spec, [self.spec, worker, in_command])
 
     def launcher(self, slots: int) -> Manifest:
         spec, as_worker = self.spec, self.spec.run_launcher_as_worker
+        (command, in_command), (args, in_args) = _words("COMMAND", spec.command), _words("ARGS", spec.args)
         env = {**_launcher_env(slots), **({"RAYCOMPONENTS_LAUNCHER_IS_WORKER": "1"} if as_worker else {})}
         container = present(
-            command=_literal(spec.command),
-            args=_literal(spec.args),
+            command=command,
+            args=args,
             env=env_list(env),
             ports=[{"name": "ssh", "containerPort": spec.ssh_port}] if as_worker else [],
             volumeMounts=[{"name": "raycomponents-hosts", "mountPath": HOSTS_FOLDER}],
@@ -79,9 +81,11 @@ class MpiPods:
             "subdomain": self.entry.name,
             "volumes": [self._hosts_volume()],
         }
-        # The launcher runs ranks like a worker's, or else none of the job's GPUs are meant for it.
-        defaults = [spec, _sizes_of(spec.worker)] if as_worker else [_without_gpus(spec)]
-        template = self._template("launcher", container, pod, [*defaults, spec.launcher])
+        # As a worker it is like the others, but for their podTemplate, which may hold their command and probe.
+        like_workers = [spec.worker.model_copy(update={"pod_template": None})] if as_worker else []
+        template = self._template("launcher", container, pod, [spec, *like_workers, spec.launcher, in_command, in_args])
+        if not as_worker and not _asks_for_gpus(spec.launcher):
+            template = _without_gpus(template)
         # CUDA images ask for every GPU of the machine unless this says otherwise.
         return template if gpu_count(main_container(template)) else with_main(template, {"env": env_list(_NO_GPUS)})
 
@@ -96,10 +100,9 @@ class MpiPods:
 
     def _template(self, role: str, container: Manifest, spec: Manifest, layers: Sequence[PodOptions]) -> Manifest:
         name = self.entry.name
-        own_env = present(RAYCOMPONENTS_SSH_PORT=str(self.spec.ssh_port), RAYCOMPONENTS_SETUP=self.spec.setup)
+        own = PodOptions(env=present(RAYCOMPONENTS_SSH_PORT=self.spec.ssh_port, RAYCOMPONENTS_SETUP=self.spec.setup))
         main = present(
             name="mpi",
-            env=env_list(own_env),
             workingDir=self.spec.working_dir and CODE_FOLDER,
             terminationMessagePolicy="FallbackToLogsOnError",
             volumeMounts=[
@@ -118,8 +121,7 @@ class MpiPods:
         ]
         metadata = {"labels": {**self.selector(role), labels.MANAGED_BY: labels.MANAGER}}
         ours = with_main({"metadata": metadata, "spec": {"containers": [main], "volumes": volumes}}, container, **spec)
-        outside_mesh = PodOptions(labels={**OUTSIDE_MESH}, annotations={"linkerd.io/inject": "disabled"})
-        template = with_shared_memory(self.pods.template(ours, [outside_mesh, *layers], (role,)))
+        template = with_shared_memory(self.pods.template(ours, [OUTSIDE_MESH, *layers, own], (role,)))
         return _with_writable_tmp(template)
 
     def _hosts_volume(self) -> Manifest:
@@ -155,20 +157,32 @@ class MpiPods:
         return _with_first_step(with_main(template, {"volumeMounts": [code]}, volumes=volumes), unpack)
 
 
-def _literal(words: Sequence[Any] | None) -> list[Any] | None:
-    return None if words is None else [literal(word) for word in words]
+def _words(variable: str, words: Sequence[Text] | None) -> tuple[list[Any] | None, PodOptions]:
+    """An Output may be secret, so it reaches the command as a variable, which Kubernetes puts in."""
+    hidden = {
+        f"RAYCOMPONENTS_{variable}_{index}": word for index, word in enumerate(words or []) if isinstance(word, Output)
+    }
+    references = iter(hidden)
+    shown = [f"$({next(references)})" if isinstance(word, Output) else literal(word) for word in words or []]
+    return shown or None, PodOptions(env={**hidden})
 
 
-def _sizes_of(worker: PodOptions) -> PodOptions:
-    return PodOptions(cpu=worker.cpu, memory=worker.memory, gpu=worker.gpu, resources=worker.resources)
+def _asks_for_gpus(options: PodOptions) -> bool:
+    containers = ((options.pod_template or {}).get("spec") or {}).get("containers") or []
+    own = [each for each in containers if each["name"] == "mpi"]
+    return any(gpu_count(merge_template({}, each)) for each in (*own, {"resources": resources_from([options])}))
 
 
-def _without_gpus(options: PodOptions) -> PodOptions:
-    def others(sizes: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: size for name, size in sizes.items() if not is_gpu(name)}
-
-    resources = Resources(requests=others(options.resources.requests), limits=others(options.resources.limits))
-    return options.model_copy(update={"gpu": None, "resources": resources})
+def _without_gpus(template: Manifest) -> Manifest:
+    resources = {
+        kind: {name: size for name, size in sizes.items() if not is_gpu(name)} if kind != "claims" else sizes
+        for kind, sizes in main_container(template).get("resources", {}).items()
+    }
+    main = {**main_container(template), "resources": present(**resources)}
+    return {
+        **template,
+        "spec": {**template["spec"], "containers": [present(**main), *template["spec"]["containers"][1:]]},
+    }
 
 
 def _wrapped(template: Manifest, role: str, keep_entrypoint: bool) -> Manifest:

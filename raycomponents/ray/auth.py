@@ -4,6 +4,7 @@ import secrets
 from dataclasses import dataclass, replace
 
 from ..core.fields import Text
+from ..core.late import digest
 from ..core.merge import Manifest
 from ..core.parts import Entry, Part
 from ..core.pods import env_from_secret, env_list
@@ -25,12 +26,14 @@ class Token:
     rotation: str
 
     @classmethod
-    def of(cls, entry: Entry, spec: AuthSpec) -> "Token":
+    def of(cls, entry: Entry, spec: AuthSpec, *, side_by_side: bool) -> "Token":
+        """With `side_by_side`, a rotated token gets a new Secret, since the old one is still in use."""
         if not spec.enabled:
             return cls(None, None, "")
         if given := spec.secret_key_ref:
             return cls(None, {"name": given.name, "key": given.key}, spec.rotation)
-        secret = entry.generated_secret(token_secret_name(entry.name), {TOKEN_KEY: secrets.token_hex(32)})
+        suffix = f"-{digest(spec.rotation)}" if side_by_side and spec.rotation else ""
+        secret = entry.generated_secret(token_secret_name(entry.name) + suffix, {TOKEN_KEY: secrets.token_hex(32)})
         secret = replace(
             secret.annotated({_ROTATION: spec.rotation}), replace_on=[f'metadata.annotations["{_ROTATION}"]']
         )

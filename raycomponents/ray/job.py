@@ -6,6 +6,7 @@ from typing import Any
 from pulumi import Output, ResourceOptions
 
 from ..agent import labels
+from ..agent.runtime import ARCHIVE_KEY
 from ..core.errors import ConfigError, Fault, refuse, under
 from ..core.helpers import DEFAULT_IMAGE, Helpers, agent_files, rule, scale_rules
 from ..core.late import to_json
@@ -14,7 +15,7 @@ from ..core.parts import Entry, Part
 from ..core.pods import Pods
 from ..core.quantities import amount
 from ..core.runs import JobComponent, RunBlueprint
-from ..core.working_dir import ARCHIVE_KEY, Archive
+from ..core.working_dir import Archive
 from .auth import token_secret_name
 from .cluster import ClusterBlueprint
 from .cluster_spec import ClusterOptions
@@ -55,8 +56,8 @@ class RayJobBlueprint(RunBlueprint):
         if spec.keep_on_failure_seconds and not spec.schedule:
             pods.append(self._head_keeper(cluster.helpers, paths[0]))
         access = self._access(cluster.token.secret_name, [rule("pods", "deletecollection"), *scale_rules(paths)])
-        lasting = [*cluster.foundation(), cluster.nodes_service(), *cluster.extras(), self._request, *access]
-        self.assemble(lasting, [cluster.agent(), *self._code], pods, supervisor)
+        lasting = [*cluster.foundation(), cluster.nodes_service(), *cluster.extras(), *access]
+        self._assemble(lasting, cluster.agent(), pods, supervisor)
 
     def _on_shared_cluster(self, known: Cluster | None) -> None:
         name, spec = self.entry.name, self.spec
@@ -71,7 +72,13 @@ class RayJobBlueprint(RunBlueprint):
         token = known.token.secret_name if known else spec.token_secret
         access = self._access(token_secret_name(self.cluster_name) if token is None else token, [])
         agent = Part(self.entry.object("ConfigMap", f"{name}-run-agent", data=agent_files("ray_supervisor")))
-        self.assemble([*pods.prerequisites(), self._request, *access], [agent, *self._code], [], supervisor)
+        self._assemble([*pods.prerequisites(), *access], agent, [], supervisor)
+
+    def _assemble(self, lasting: list[Part], agent: Part, pods: list[Part], supervisor: Part) -> None:
+        """A run keeps its request through its retries. A schedule's must follow a rotated secret."""
+        files = [agent, *self._code]
+        (lasting if self.spec.schedule else files).append(self._request)
+        self.assemble(lasting, files, pods, supervisor)
 
     def _supervisor(self, helpers: Helpers, settings: Mapping[str, Any]) -> Part:
         spec = self.spec
@@ -115,7 +122,11 @@ def _driver_faults(spec: RayJobSpec, cluster: Cluster) -> Iterator[Fault]:
     needs: dict[tuple[str, ...], tuple[str, float | None]] = {
         ("entrypointNumCpus",): ("CPU", spec.entrypoint_num_cpus),
         ("entrypointNumGpus",): ("GPU", spec.entrypoint_num_gpus),
-        **{("entrypointResources", name): (name, size) for name, size in spec.entrypoint_resources.items() if ":" not in name},
+        **{
+            ("entrypointResources", name): (name, size)
+            for name, size in spec.entrypoint_resources.items()
+            if ":" not in name
+        },
     }
     for path, (resource, size) in needs.items():
         if (size or 0) > max(offer.get(resource, 0) for offer in offers):

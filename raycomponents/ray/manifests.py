@@ -1,8 +1,8 @@
 """The objects of one Ray cluster, whether it stands alone or belongs to a job or a service."""
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from ..agent import labels
 from ..agent.ray_settings import AUTOSCALER_METRICS_PORT, GATEWAY_PORT, PROBE_PORT
@@ -33,7 +33,7 @@ class Use:
     stopped: bool = False
     queue: Text | None = None
     idle_suspend_seconds: int | None = None
-    serve_port: int | None = None
+    serve_ports: Mapping[str, int] = field(default_factory=dict)
     agents: Sequence[str] = ()
     """Further modules of `agent/` to ship."""
 
@@ -45,17 +45,17 @@ class Cluster:
         self.entry, self.name, self.spec, self._use = blueprint.entry, name, spec, use
         self._warnings, self._restricted = blueprint.warnings, owner.pod_security == "restricted"
         self.pods = Pods(blueprint, name)
-        self.token = Token.of(self.entry, spec.auth)
+        self.token = Token.of(self.entry, spec.auth, side_by_side=bool(use.serve_ports))
         self._draw_nodes()
         self.helpers = Helpers(self.entry, self.pods, owner.helper, f"{name}-agent", like=self.head.template["spec"])
-        self.service = Part(self.head_service(f"{name}-head-svc", public=use.serve_port is None))
+        self.service = Part(self.head_service(f"{name}-head-svc", public=not use.serve_ports))
         self._stateful_sets = [self._head_set(), *map(self._worker_set, self.workers)]
         self._sidekicks = self._choose_sidekicks()
         self._deployments = [self._deployment(sidekick) for sidekick in self._sidekicks]
 
     def _draw_nodes(self) -> None:
         nodes = Nodes(
-            self.entry, self.name, self.spec, self.pods, f"{self.name}-agent", self.token.env(), self._use.serve_port
+            self.entry, self.name, self.spec, self.pods, f"{self.name}-agent", self.token.env(), self._use.serve_ports
         )
         storage, self._storage = head_storage(self.entry, self.name, self.spec.gcs_fault_tolerance)
         faults: list[Fault] = []
@@ -174,8 +174,9 @@ class Cluster:
         if spec.node_services:
             chosen.append(sidekicks.endpoints(self.entry, self.name, spec.node_services))
         if spec.autoscales or self._use.idle_suspend_seconds is not None:
-            others = [part.path for part in self._stateful_sets]
-            others += [f"deployments/{self.name}-{sidekick.role}" for sidekick in chosen]
+            # The head goes last: an autoscaler that was cut off halfway needs it to carry on.
+            others = [f"deployments/{self.name}-{sidekick.role}" for sidekick in chosen]
+            others += [part.path for part in reversed(self._stateful_sets)]
             env = [*env_list({"RAY_ADDRESS": self._gcs_address}), *self.token.env()]
             chosen.append(
                 sidekicks.autoscaler(self.name, spec, self.workers, env, self._use.idle_suspend_seconds, others)
@@ -201,8 +202,11 @@ class Cluster:
     def _network_policy(self) -> Iterator[Part]:
         nodes, policy = [self.head, *self.workers.values()], self.spec.network_policy
         if not policy.applies_to([node.template for node in nodes], self._warnings):
+            if not self.spec.auth.enabled and self.spec.head.service_type != "ClusterIP":
+                refuse([Fault(("head", "serviceType"), "would be open to all, with no token and no NetworkPolicy")])
             return
         guarded = {self.head.ports[name] for name in ("dashboard", "client")}
+        guarded |= {GATEWAY_PORT for sidekick in self._sidekicks if sidekick.role == "gateway"}
         declared = {port for node in nodes for name, port in node.ports.items() if name != "gcs-server"}
         harmless = declared - guarded | {
             port for each in self.spec.node_services.values() for port in each.ports.values()
@@ -213,7 +217,7 @@ class Cluster:
         if policy.allow_from != []:
             rules += [_allow(trusted, guarded), _allow(policy.allow_from, {*harmless, AUTOSCALER_METRICS_PORT})]
         # A service has one policy for each generation, and each must leave the other's pods alone.
-        selector = self.entry.labels() if self._use.serve_port is None else {labels.RAY_CLUSTER: self.name}
+        selector = self.entry.labels() if not self._use.serve_ports else {labels.RAY_CLUSTER: self.name}
         yield Part(network.network_policy(self.entry, f"{self.name}-ray", selector, rules))
 
 

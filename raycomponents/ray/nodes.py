@@ -1,14 +1,14 @@
 """The pod template of a Ray node."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..agent import labels
 from ..agent.ray_settings import HEAD_TYPE, POOL_VARIABLE, PROBE_PORT, floor_type
 from ..core.errors import Fault, refuse, under
 from ..core.helpers import AGENT_MOUNT, agent_command, agent_settings, agent_volume
-from ..core.late import literal, then
+from ..core.late import literal
 from ..core.merge import Manifest, merge_template, present
 from ..core.parts import Entry
 from ..core.pods import Pods, env_from_field, env_list, last, main_container, union, with_main, with_shared_memory
@@ -29,6 +29,7 @@ _HEAD_PORTS = (
 )
 # Not a PodDisruptionBudget, which would block a node's drain for ever.
 _DO_NOT_EVICT = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+_AFTER_SETUP = ["bash", "-ec", 'eval "$RAYCOMPONENTS_SETUP"; exec "$@"', "setup"]
 # Without a size, Ray would take the whole machine for its own.
 _DEFAULT_SIZES = {
     "cpu": {"requests": {"cpu": "250m"}},
@@ -59,7 +60,7 @@ class Nodes:
     pods: Pods
     agent: str
     auth_env: Sequence[Manifest]
-    serve_port: int | None
+    serve_ports: Mapping[str, int]
     """Set for a service's cluster, whose pods are ready only while they can take requests."""
 
     def head(self, storage: NodeOptions) -> Node:
@@ -69,14 +70,14 @@ class Nodes:
         flags |= {"dashboard-host": "0.0.0.0", "no-monitor": "true"}
         eviction = NodeOptions(annotations={} if self.spec.head.evictable else {**_DO_NOT_EVICT})
         layers = [eviction, storage, self.spec, self.spec.head]
-        ports["serve"] = self.serve_port or DEFAULT_SERVE_PORT
+        ports |= {"serve": DEFAULT_SERVE_PORT, **self.serve_ports}
         return self._node(HEAD_GROUP, layers, ("head",), f"127.0.0.1:{ports['gcs-server']}", flags, ports)
 
     def worker(self, group: str, gcs_address: str) -> Node:
         # A head that keeps its state is worth waiting for.
         patience = {"RAY_gcs_rpc_server_reconnect_timeout_s": "600"} if self.spec.gcs_fault_tolerance else {}
         layers = [NodeOptions(env={**patience}), self.spec, self.spec.worker_groups[group]]
-        ports = present(serve=self.serve_port)
+        ports = dict(self.serve_ports)
         return self._node(group, layers, ("workerGroups", group), gcs_address, {"address": gcs_address}, ports)
 
     def _node(
@@ -97,21 +98,28 @@ class Nodes:
         }
         params = union(layers, "ray_start_params")
         ports = {**ports, "metrics": _port(params, "metrics-export-port", 8080)}
-        template = self.pods.template(self._base(selector, layers, gcs_address, ports), layers, path)
+        # As a variable, it goes through a Secret if it is an Output.
+        setup = NodeOptions(env=present(RAYCOMPONENTS_SETUP=last(layers, "setup")))
+        template = self.pods.template(self._base(selector, layers, gcs_address, ports), [*layers, setup], path)
         template = with_shared_memory(self._with_defaults(template, layers))
         flags = {**role_flags, "metrics-export-port": ports["metrics"]}
         flags |= {"object-spilling-directory": SPILL_FOLDER} if last(layers, "spill") else {}
         with under(*path):
             refuse(self._faults(template, ports))
             start = StartFlags.derive(main_container(template), flags, union(layers, "custom_resources"), params)
-        return Node(selector, _started(template, start, last(layers, "setup")), start, path)
+        return Node(selector, _started(template, start, has_setup=bool(setup.env)), start, path)
 
     def _base(
         self, selector: dict[str, str], layers: Sequence[NodeOptions], gcs_address: str, ports: dict[str, int]
     ) -> Manifest:
         role, group = selector[labels.RAY_NODE_TYPE], selector[labels.RAY_GROUP]
         drain_seconds = DEFAULT_DRAIN_SECONDS if (given := last(layers, "drain_seconds")) is None else given
-        settings = present(drainSeconds=drain_seconds, clientPort=ports.get("client"), servePort=self.serve_port)
+        settings = present(
+            drainSeconds=drain_seconds,
+            clientPort=ports.get("client"),
+            servePort=self.serve_ports.get("serve"),
+            gcs=gcs_address,
+        )
         own_labels = {
             **selector,
             **self.entry.labels(role),
@@ -170,7 +178,9 @@ class Nodes:
         if "command" in container or "args" in container:
             yield Fault(("podTemplate",), "cannot replace the ray container's command; use rayStartParams or setup")
         for port in container["ports"]:
-            if (name := port.get("name")) != "serve" and ports.get(name, port["containerPort"]) != port["containerPort"]:
+            if (name := port.get("name")) != "serve" and ports.get(name, port["containerPort"]) != port[
+                "containerPort"
+            ]:
                 yield Fault(("podTemplate",), f"moves the port {name}, but Ray would not follow; use rayStartParams")
         version = ray_version_of(template)
         if version and self.spec.auth.enabled and is_too_old(version):
@@ -206,9 +216,7 @@ def _with_spill(template: Manifest, size: str) -> Manifest:
     return with_main(template, container, volumes=[{"name": "raycomponents-spill", "emptyDir": {"sizeLimit": size}}])
 
 
-def _started(template: Manifest, flags: StartFlags, setup: object) -> Manifest:
-    command: list[object] = [*agent_command("node")]
-    if setup is not None:
-        command[:0] = ["bash", "-ec", literal(then(setup, lambda script: f'{script}\nexec "$@"')), "setup"]
+def _started(template: Manifest, flags: StartFlags, *, has_setup: bool) -> Manifest:
+    command = [*(_AFTER_SETUP if has_setup else []), *agent_command("node")]
     arguments = [literal(argument) for argument in ("ray", "start", *flags.arguments())]
     return merge_template(template, {"spec": {"containers": [{"name": "ray", "command": command, "args": arguments}]}})

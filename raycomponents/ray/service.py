@@ -56,7 +56,7 @@ class RayService(Component[RayServiceSpec, ServiceBlueprint]):
             output.apply(self._stop_unless_done, run_with_unknowns=True)
         spec = blueprint.spec
         return {
-            "serve_url": Output.format("http://{}:{}", self.host_of(blueprint.serve_service), spec.port),
+            "serve_url": Output.format("http://{}:{}", self.host_of(blueprint.serve_service), spec.ports["serve"]),
             "ingress_url": spec.ingress.url() if spec.ingress else Output.from_input(None),
             "cluster_name": Output.from_input(blueprint.cluster.name),
             **connection_outputs(self, blueprint.cluster, blueprint.head_service),

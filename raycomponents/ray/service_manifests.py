@@ -9,14 +9,15 @@ from functools import cached_property
 from typing import Any
 
 from ..agent import labels
+from ..agent.runtime import ARCHIVE_KEY
 from ..core import network, workloads
 from ..core.errors import under
 from ..core.fields import Text
 from ..core.helpers import api_access, rule
 from ..core.late import digest, then, to_json
-from ..core.merge import Manifest, present
+from ..core.merge import Manifest
 from ..core.parts import NO_WAIT, Blueprint, Entry, Part
-from ..core.working_dir import ARCHIVE_KEY, Archive
+from ..core.working_dir import Archive
 from .manifests import Cluster, Use
 from .service_spec import RayServiceSpec
 
@@ -52,7 +53,7 @@ class ServiceBlueprint(Blueprint):
         # Under one constant name, a new generation replaces the old one instead of joining it.
         stem = f"{name}-{generation if spec.upgrade == 'blueGreen' else 'ray'}"
         with under("cluster"):
-            self.cluster = Cluster(self, stem, spec.options, spec, Use(serve_port=spec.port, agents=["serve"]))
+            self.cluster = Cluster(self, stem, spec.options, spec, Use(serve_ports=spec.ports, agents=["serve"]))
         self._account = f"{stem}-serve"
         self._add_generation(generation)
         self._add_stable_names()
@@ -77,7 +78,9 @@ class ServiceBlueprint(Blueprint):
         self.serve_service = Part(self._serve_service(), after=[self.deploy])
         self.parts += [self.head_service, self.serve_service, *self.cluster.extras()]
         if spec.ingress:
-            manifest = network.ingress(self.entry, f"{name}-serve", spec.ingress, self.serve_service.name, spec.port)
+            manifest = network.ingress(
+                self.entry, f"{name}-serve", spec.ingress, self.serve_service.name, spec.ports["serve"]
+            )
             self.parts.append(Part(manifest, after=[self.serve_service]))
 
     def _add_keeper(self) -> None:
@@ -104,7 +107,7 @@ class ServiceBlueprint(Blueprint):
         self, role: str, settings: Manifest, revision: Any, mounted: list[str], restart_policy: str
     ) -> Manifest:
         stem = self.cluster.name
-        # Only `next` is sure to exist, and only `release.json` is sure to be in either.
+        # `kept` is missing until a config has worked, and the archive if there is no workingDir.
         secrets = [
             {
                 "name": f"{stem}-{which}",
@@ -128,7 +131,9 @@ class ServiceBlueprint(Blueprint):
         """A Job, since only its failure ends Pulumi's wait at once and with a message."""
         timeout = self.spec.options.ready_timeout_seconds
         settings = {"floor": self.cluster.floor, "readyTimeoutSeconds": timeout}
-        template = self._helper("deploy", settings, [self._release["release.json"], generation], ["next", "kept"], "Never")
+        template = self._helper(
+            "deploy", settings, [self._release["release.json"], generation], ["next", "kept"], "Never"
+        )
         # The Job's own deadline is for a pod that never starts.
         job = workloads.job(
             self.entry, f"{self.cluster.name}-deploy", template, backoffLimit=0, activeDeadlineSeconds=timeout + 15
@@ -145,9 +150,8 @@ class ServiceBlueprint(Blueprint):
     def _serve_service(self) -> Manifest:
         """Selects every node. A node is ready only while its proxy is healthy."""
         spec, selector = self.spec, {labels.RAY_CLUSTER: self.cluster.name}
-        ports = present(serve=spec.port, grpc=(spec.serve_config.get("grpc_options") or {}).get("port"))
         name = f"{self.entry.name}-serve-svc"
-        return network.service(self.entry, name, selector, ports, spec.service_annotations, type=spec.service_type)
+        return network.service(self.entry, name, selector, spec.ports, spec.service_annotations, type=spec.service_type)
 
 
 def _owned_by(anchor: Part, part: Part) -> Part:

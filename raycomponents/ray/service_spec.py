@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, PlainValidator
 
-from ..core.errors import Fault, gathering, refuse, suggestion
+from ..core.errors import Fault, gathering, refuse, suggestion, under
 from ..core.fields import Annotations, whole_number
 from ..core.network import IngressSpec
 from ..core.pod_options import EntrySpec
@@ -34,12 +34,19 @@ def _slips(given: Mapping[str, Any], known: tuple[str, ...]) -> Iterator[Fault]:
             yield Fault((key,), f"unknown key; {hint}")
 
 
+def _shape_faults(given: Mapping[str, Any], **shapes: type) -> Iterator[Fault]:
+    for key, shape in shapes.items():
+        if not isinstance(given.get(key), shape | None):
+            yield Fault((key,), "must be a list" if shape is list else "must be a mapping")
+
+
 def _application(given: object) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise ValueError("must be a mapping")
     faults, application = list(_slips(given, _APPLICATION_KEYS)), dict(given)
     if "import_path" not in given:
         faults.append(Fault(("import_path",), "is required, as in main:app"))
+    refuse(_shape_faults(given, deployments=list, runtime_env=Mapping))
     for index, deployment in enumerate(given.get("deployments") or []):
         slips = (
             _slips(deployment, _DEPLOYMENT_KEYS)
@@ -61,16 +68,18 @@ def _serve_config(given: dict[str, Any]) -> dict[str, Any]:
     for index, application in enumerate(given["applications"]):
         with gathering(faults, "applications", index):
             applications.append(_application(application))
-    with gathering(faults, "http_options"):
-        if not isinstance(given.get("http_options") or {}, Mapping):
-            raise ValueError("must be a mapping")
-        _port_of(given)
-    refuse(faults)
+    refuse([*faults, *_shape_faults(given, http_options=Mapping, grpc_options=Mapping)])
+    _ports_of(given)
     return {**given, "applications": applications}
 
 
-def _port_of(config: Mapping[str, Any]) -> int:
-    return whole_number((config.get("http_options") or {}).get("port", DEFAULT_SERVE_PORT))
+def _ports_of(config: Mapping[str, Any]) -> dict[str, int]:
+    ports = {}
+    for name, key, default in (("serve", "http_options", DEFAULT_SERVE_PORT), ("grpc", "grpc_options", 9000)):
+        if name == "serve" or config.get(key):
+            with under(key, "port"):
+                ports[name] = whole_number((config.get(key) or {}).get("port", default))
+    return ports
 
 
 class RayServiceSpec(EntrySpec):
@@ -98,8 +107,8 @@ class RayServiceSpec(EntrySpec):
         return ClusterOptions.parse(self.cluster)
 
     @property
-    def port(self) -> int:
-        return _port_of(self.serve_config)
+    def ports(self) -> dict[str, int]:
+        return _ports_of(self.serve_config)
 
     def faults(self) -> Iterator[Fault]:
         if self.options.ingress:

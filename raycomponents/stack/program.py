@@ -69,7 +69,7 @@ def plan_stack(config: StackConfig) -> Plan:
             with gathering(faults, section, name):
                 if (args := _with_defaults(section, name, entry, stack, values, plan)) is not None:
                     blueprint = kind.plan(name, args)
-                    refuse(claims.add(blueprint))
+                    refuse(claims.add(blueprint, name))
                     plan.blueprints[section][name] = blueprint
     for file in config.manifests:
         faults += _plan_others(file, stack, plan, claims)
@@ -89,7 +89,8 @@ def _plan_others(file: ManifestFile, stack: StackSpec, plan: Plan, claims: Claim
             continue
         plan.others[file.name].append(document)
         claim = Blueprint(Entry("the file", file.name, metadata.get("namespace")), [Part(document)])
-        yield from (from_file(fault.under(f"{kind}/{metadata['name']}"), file.name) for fault in claims.add(claim))
+        faults = claims.add(claim, component=f"{metadata.get('namespace')}/")
+        yield from (from_file(fault.under(f"{kind}/{metadata['name']}"), file.name) for fault in faults)
 
 
 def _namespaces_in_use(stack: StackSpec, plan: Plan) -> set[str]:

@@ -9,8 +9,16 @@ from urllib.parse import urlsplit
 
 from raycomponents.agent.kube import Api
 
-LABELS = {"ray.io/cluster": "c", "ray.io/node-type": "worker", "raycomponents/pool": "floor", "raycomponents/node-type": "g.floor"}
-GROUP = {"metadata": {"name": "c-g", "namespace": "ns", "uid": "group"}, "spec": {"template": {"metadata": {"labels": LABELS}, "spec": {}}}}
+LABELS = {
+    "ray.io/cluster": "c",
+    "ray.io/node-type": "worker",
+    "raycomponents/pool": "floor",
+    "raycomponents/node-type": "g.floor",
+}
+GROUP = {
+    "metadata": {"name": "c-g", "namespace": "ns", "uid": "group"},
+    "spec": {"template": {"metadata": {"labels": LABELS}, "spec": {}}},
+}
 
 
 class StandIn(ThreadingHTTPServer):
@@ -80,7 +88,11 @@ class Handler(BaseHTTPRequestHandler):
             fault = 401
         if fault == "stall":
             return time.sleep(1)
-        status, answer = (fault, {"message": "fault"}) if isinstance(fault, int) else server.answer(self.command, resource, name, body)
+        status, answer = (
+            (fault, {"message": "fault"})
+            if isinstance(fault, int)
+            else server.answer(self.command, resource, name, body)
+        )
         if fault != "lost":
             self.send_response_only(status)
             self.send_header("Content-Type", "application/json")

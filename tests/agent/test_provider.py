@@ -33,7 +33,11 @@ def test_a_nodes_whole_life(server, capsys):
     launch(provider, 2)
     nodes = provider.non_terminated_nodes({"mine": "yes"})
     assert len({*nodes, floor}) == len(provider.non_terminated_nodes({"ray-node-type": "worker"})) == 3
-    assert (provider.is_running(floor), provider.is_running(nodes[0]), provider.is_terminated(nodes[0])) == (True, False, False)
+    assert (provider.is_running(floor), provider.is_running(nodes[0]), provider.is_terminated(nodes[0])) == (
+        True,
+        False,
+        False,
+    )
     assert [pod["spec"].get("restartPolicy") for pod in server.pods.values()] == [None, "Never", "Never"]
     assert provider.internal_ip(floor) == "192.0.2.1"
     with pytest.raises(NotImplementedError, match="no external address"):

@@ -17,7 +17,9 @@ from raycomponents.core.quantities import amount, spelled
 
 words = st.text("abc", min_size=1, max_size=2)
 trees = st.dictionaries(words, st.recursive(st.integers(), lambda inner: st.dictionaries(words, inner), max_leaves=8))
-variables = st.dictionaries(words, words).map(lambda env: [{"name": name, "value": value} for name, value in env.items()])
+variables = st.dictionaries(words, words).map(
+    lambda env: [{"name": name, "value": value} for name, value in env.items()]
+)
 
 
 @given(st.text("ab1-._A\n", max_size=70) | st.text("ab", min_size=20, max_size=60), st.text("ab1-", max_size=30))
@@ -26,8 +28,10 @@ def test_a_cluster_is_refused_or_all_its_names_are_valid(name, group):
         blueprint = RayCluster.plan(name, {"image": "i", "workerGroups": {group: {"maxReplicas": 2}}})
     except ConfigError:
         return
-    too_long = [part for part in blueprint.parts if len(part.name) > {"StatefulSet": 52, "Service": 63}.get(part.kind, 253)]
-    assert bool(too_long) == bool(list(Claims().add(blueprint)))
+    too_long = [
+        part for part in blueprint.parts if len(part.name) > {"StatefulSet": 52, "Service": 63}.get(part.kind, 253)
+    ]
+    assert bool(too_long) == bool(list(Claims().add(blueprint, name)))
     assert all(re.fullmatch("[a-z]([-a-z0-9]*[a-z0-9])?", part.name) for part in blueprint.parts)
 
 
@@ -40,7 +44,10 @@ def test_a_label_value_can_never_break_a_selector(text):
     assert not set(text) & set(",=!() \n")
 
 
-@given(st.integers(0, 10**9), st.sampled_from([("m", "0.001"), ("", 1), ("k", 1000), ("Mi", 2**20), ("G", 10**9), ("e3", 1000)]))
+@given(
+    st.integers(0, 10**9),
+    st.sampled_from([("m", "0.001"), ("", 1), ("k", 1000), ("Mi", 2**20), ("G", 10**9), ("e3", 1000)]),
+)
 def test_a_quantity_is_its_number_times_its_suffix(number, suffix):
     assert amount(f"{number}{suffix[0]}") == number * Decimal(suffix[1])
 
@@ -71,15 +78,24 @@ def test_merging_maps_is_idempotent_and_leaves_its_input_alone(base, over):
 def test_named_lists_merge_by_name_and_keep_our_order(ours, theirs):
     base = {"containers": [{"name": "ray", "image": "i", "env": ours}]}
     original = copy.deepcopy(base)
-    first, second = merge_template(base, {"containers": [{"name": "side"}, {"name": "ray", "env": theirs}]})["containers"]
+    first, second = merge_template(base, {"containers": [{"name": "side"}, {"name": "ray", "env": theirs}]})[
+        "containers"
+    ]
     assert (first["image"], second, base) == ("i", {"name": "side"}, original)
     assert first["env"] == list({each["name"]: each for each in (*ours, *theirs)}.values())
 
 
 def test_one_source_replaces_another():
-    ours = {"env": [{"name": "A", "value": "1"}], "readinessProbe": {"httpGet": {"port": 1}, "periodSeconds": 1}, "x": 1}
+    ours = {
+        "env": [{"name": "A", "value": "1"}],
+        "readinessProbe": {"httpGet": {"port": 1}, "periodSeconds": 1},
+        "x": 1,
+    }
     theirs = {"env": [{"name": "A", "valueFrom": {"a": 1}}], "readinessProbe": {"exec": {"command": ["a"]}}, "x": None}
-    assert merge_template(ours, theirs) == {"env": theirs["env"], "readinessProbe": {"periodSeconds": 1, **theirs["readinessProbe"]}}
+    assert merge_template(ours, theirs) == {
+        "env": theirs["env"],
+        "readinessProbe": {"periodSeconds": 1, **theirs["readinessProbe"]},
+    }
 
 
 @given(st.text("$()A"))

@@ -31,10 +31,29 @@ def test_the_archive_is_the_same_whatever_the_times_and_the_order(tmp_path):
 
 
 def test_every_gitignore_from_the_top_of_the_repository_counts(tmp_path):
-    ignores = {".gitignore": "\ufeff.env\r\n*.log\r\n/src/data/\r\n", "src/deep/.gitignore": "!kept.log\n", "src/.rayignore": "big"}
-    files = ("main.py", ".env", "a.log", "big", "data/x", "deep/kept.log", "deep/b.log", "__pycache__/c", "Pulumi.prod.yaml")
+    ignores = {
+        ".gitignore": "\ufeff.env\r\n*.log\r\n/src/data/\r\n",
+        "src/deep/.gitignore": "!kept.log\n",
+        "src/.rayignore": "big",
+    }
+    files = (
+        "main.py",
+        ".env",
+        "a.log",
+        "big",
+        "data/x",
+        "deep/kept.log",
+        "deep/b.log",
+        "__pycache__/c",
+        "Pulumi.prod.yaml",
+    )
     write(tmp_path, {".git/HEAD": "", **ignores, **{f"src/{name}": "" for name in files}})
     assert shipped(tmp_path / "src") == [".rayignore", "deep/.gitignore", "deep/kept.log", "main.py"]
+
+
+def test_no_negation_ships_a_stack_file(tmp_path):
+    write(tmp_path, {".gitignore": "*\n!*/\n!*.yaml\n", "a.yaml": "", "Pulumi.prod.yaml": "", ".venv/b.yaml": ""})
+    assert shipped(tmp_path) == ["a.yaml"]
 
 
 def test_it_unpacks_to_the_same_bytes_and_modes(tmp_path):

@@ -13,7 +13,9 @@ class Load:
         self._stopped = threading.Event()
         routes = [(service_address, {}), ("10.200.0.1:80", {"Host": ingress_host})]
         styles = [("/", False), ("/", True), ("/?seconds=4", True)]
-        self._threads = [threading.Thread(target=self._client, args=(*route, *style)) for route in routes for style in styles]
+        self._threads = [
+            threading.Thread(target=self._client, args=(*route, *style)) for route in routes for style in styles
+        ]
 
     def __enter__(self):
         for thread in self._threads:

@@ -24,7 +24,9 @@ class Holder:
 def config(shared_stack):
     small = {"cpu": 1, "memory": "1Gi"}
     endpoint = {"ports": {"metrics": 8080}, "ingress": {"host": "{node}.example.com", "className": "traefik"}}
-    cluster = ray_cluster(autoscaling={"idleSeconds": 3})
+    # Neither an actor on a leaving pod nor a dead raylet is waited for as long as by default.
+    impatient = {"RAY_health_check_period_ms": 1000, "RAY_health_check_timeout_ms": 2000}
+    cluster = ray_cluster(autoscaling={"idleSeconds": 3}, drainSeconds=2, env=impatient)
     cluster["workerGroups"] = {
         "cpu": {**small, "replicas": 1, "maxReplicas": 3, "nodeService": endpoint},
         # The node has no GPU, so this group only says that it has one, and the next can never be scheduled.
@@ -52,7 +54,8 @@ def ask(ns, code):
 
 def hold(ns, name, **needs):
     """Starts a detached actor, and returns its pod."""
-    return ask(ns, f"print(json.dumps(ray.get(Holder.options(name={name!r}, lifetime='detached', **{needs}).remote().where.remote())))")
+    actor = f"Holder.options(name={name!r}, lifetime='detached', **{needs}).remote()"
+    return ask(ns, f"print(json.dumps(ray.get({actor}.where.remote())))")
 
 
 def release(ns, name):
@@ -127,7 +130,10 @@ def test_edits_while_scaled_out(shared_stack, ns, config):
     groups["special"]["image"] = "rayproject/ray:2.61.0"
     del groups["gpu"]
     assert edit() == [on_gpu, on_special]
-    assert group_of(ask(ns, "print(json.dumps(ray.get(where.options(num_cpus=0, resources={'h100': 1}).remote())))")) == "new"
+    assert (
+        group_of(ask(ns, "print(json.dumps(ray.get(where.options(num_cpus=0, resources={'h100': 1}).remote())))"))
+        == "new"
+    )
 
 
 def test_ray_status_shows_it_and_its_log_is_quiet(ns):
@@ -148,7 +154,10 @@ def test_scaling_resumes_both_ways_after_a_kill(ns, victim):
     eventually(lambda: ns.is_ready(HEAD))
     if "autoscaler" in victim:
         release(ns, "before")
-    assert group_of(ask(ns, "print(json.dumps(ray.get(where.options(num_cpus=0, resources={'h100': 1}).remote())))")) == "new"
+    assert (
+        group_of(ask(ns, "print(json.dumps(ray.get(where.options(num_cpus=0, resources={'h100': 1}).remote())))"))
+        == "new"
+    )
 
 
 def test_a_full_quota_is_reported_and_outlived(ns):

@@ -17,7 +17,9 @@ EXAMPLES = ROOT / "examples"
 def test_the_dev_stack(tmp_path, namespace):
     stack = Stack(tmp_path, namespace)
     config = yaml.safe_load((ROOT / "Pulumi.dev.yaml").read_text())["config"]
-    stack.configure(**{key.partition(":")[2]: value for key, value in config.items() if not key.endswith(":namespace")}).up()
+    stack.configure(
+        **{key.partition(":")[2]: value for key, value in config.items() if not key.endswith(":namespace")}
+    ).up()
     assert namespace.hosts_of_tasks("demo") == ["demo-cpu-0", "demo-cpu-1"]
     assert namespace.result_of("hello")["exit_code"] == 0
     assert "rank 3 of 4 on hello-worker-1" in namespace.logs("raycomponents/role=launcher")
@@ -68,23 +70,29 @@ def repository(tmp_path_factory):
     shutil.copytree(ROOT / "raycomponents", folder / "raycomponents", ignore=shutil.ignore_patterns("__pycache__"))
     for file in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / file, folder)
-    for command in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m."]):
+    for command in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m."],
+    ):
         run("git", *command, cwd=folder)
     return folder
 
 
 def test_a_wheel_and_a_git_url_install_the_same_files_and_deploy(repository, tmp_path, namespace):
-    pip = [sys.executable, "-m", "pip"]
-    run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, repository)
+    pip, offline = [sys.executable, "-m", "pip"], ["--no-deps", "--no-build-isolation"]
+    run(*pip, "wheel", *offline, "--wheel-dir", tmp_path, repository)
     sources = {"wheel": next(tmp_path.glob("*.whl")), "git": f"git+file://{repository}"}
     for name, source in sources.items():
-        run(*pip, "install", "--no-deps", "--no-compile", "--target", tmp_path / name, source)
+        run(*pip, "install", *offline, "--no-compile", "--target", tmp_path / name, source)
     run("diff", "-r", *(tmp_path / name / "raycomponents" for name in sources))
     run("diff", "-r", "--exclude=__pycache__", ROOT / "raycomponents", tmp_path / "wheel/raycomponents")
 
     stack = Stack(tmp_path / "project", namespace, EXAMPLES / "library")
     stack.env["PYTHONPATH"] = str(tmp_path / "wheel")
-    used = run(sys.executable, "-c", "import raycomponents; print(raycomponents.__file__)", cwd=stack.folder, env=stack.env)
+    used = run(
+        sys.executable, "-c", "import raycomponents; print(raycomponents.__file__)", cwd=stack.folder, env=stack.env
+    )
     assert used.stdout.startswith(str(tmp_path / "wheel"))
     stack.set("apiKey", "0123456789", "--secret").up()
     made = Namespace.existing(stack.outputs()["namespace"])

@@ -38,7 +38,10 @@ for name, image in {"env": "openmpi4", "env-mpich": "mpich"}.items():
             "podTemplate": {
                 "spec": {
                     "containers": [
-                        {"name": "mpi", "readinessProbe": {"exec": {"command": ["ls", "/tmp/late"]}, "periodSeconds": 1}}
+                        {
+                            "name": "mpi",
+                            "readinessProbe": {"exec": {"command": ["ls", "/tmp/late"]}, "periodSeconds": 1},
+                        }
                     ]
                 }
             },
@@ -46,7 +49,11 @@ for name, image in {"env": "openmpi4", "env-mpich": "mpich"}.items():
     )
 # The two tools are too large for a test image, so these stand in for them and show what they are given.
 JOBS["tools"] = mpi_job(
-    ["sh", "-c", "horovodrun -np 1 a; deepspeed -H mine b; cat /etc/mpi/hostfile; ssh tools-worker-0.tools hostname"],
+    [
+        "sh",
+        "-c",
+        "horovodrun -np 1 a.py -H 5; deepspeed -H mine b; cat /etc/mpi/hostfile; ssh tools-worker-0.tools hostname",
+    ],
     workers=1,
     slotsPerWorker=3,
     setup="mkdir /fake; ln -s /bin/echo /fake/horovodrun; ln -s /bin/echo /fake/deepspeed; export PATH=/fake:$PATH",
@@ -87,7 +94,9 @@ def log_of(ns, job):
 def test_a_bare_mpirun_does_an_allreduce_on_the_workers(ns, job, hosts):
     size = len(hosts)
     ranks = sorted(re.findall(r"rank (\d) of (\d) on ([\w-]+) sum (\d+)", log_of(ns, job)))
-    assert ranks == [(str(rank), str(size), f"{job}-{host}", str(size * (size + 1) // 2)) for rank, host in enumerate(hosts)]
+    assert ranks == [
+        (str(rank), str(size), f"{job}-{host}", str(size * (size + 1) // 2)) for rank, host in enumerate(hosts)
+    ]
 
 
 @pytest.mark.parametrize("job", ["env", "env-mpich"])
@@ -100,7 +109,7 @@ def test_ranks_see_what_the_worker_sees(ns, job):
 
 def test_other_launchers_find_the_hostfile_and_names_resolve(ns):
     lines = log_of(ns, "tools").splitlines()[-4:]
-    assert lines[:2] == ["--hostfile /etc/mpi/hosts-with-slots -np 1 a", "-H mine b"]
+    assert lines[:2] == ["--hostfile /etc/mpi/hosts-with-slots -np 1 a.py -H 5", "-H mine b"]
     assert re.fullmatch(r"[\d.]+ slots=3", lines[2])
     assert lines[3] == "tools-worker-0"
 

@@ -6,7 +6,12 @@ from tests.e2e.harness import eventually, mpi_job
 
 FOR_EVER = ["sh", "-c", "echo marker; mpirun sleep 1000"]
 # On the second attempt each rank says how many of the first one's are left.
-TWICE = ["mpirun", "sh", "-c", 'echo marker; [ $RAYCOMPONENTS_ATTEMPT = 2 ] || exec sleep 1000; echo "left $(cat /proc/*/comm | grep -c sleep)"']
+TWICE = [
+    "mpirun",
+    "sh",
+    "-c",
+    'echo marker; [ $RAYCOMPONENTS_ATTEMPT = 2 ] || exec sleep 1000; echo "left $(cat /proc/*/comm | grep -c sleep)"',
+]
 
 JOBS = {
     "exit": mpi_job(["sh", "-c", "echo marker; exit 3"], workers=1),
@@ -19,7 +24,9 @@ JOBS = {
     "never": mpi_job(FOR_EVER, worker={"gpu": 1}, readyTimeoutSeconds=8, retries=3),
     "retry": mpi_job(TWICE, retries=1),
     "spot": mpi_job(TWICE, workers=1, preemptionRetries=1),
-    "late": mpi_job(["sh", "-c", "echo marker"], setup='[ "$(hostname)" != late-worker-1 ] || until [ -f /go ]; do sleep 0.2; done'),
+    "late": mpi_job(
+        ["sh", "-c", "echo marker"], setup='[ "$(hostname)" != late-worker-1 ] || until [ -f /go ]; do sleep 0.2; done'
+    ),
 }
 
 
@@ -117,7 +124,9 @@ def test_a_late_worker_is_named_and_the_command_runs_once(ns):
 def test_nothing_runs_again(shared_stack, ns):
     wait_for_launch(ns, "no-job")
     eventually(lambda: ns.names("pods", "raycomponents/role=worker") == ["no-job-worker-0"])
-    eventually(lambda: len([pod for pod in ns.all("pods", "raycomponents/kind") if pod["status"]["phase"] == "Running"]) == 3)
+    eventually(
+        lambda: len([pod for pod in ns.all("pods", "raycomponents/kind") if pod["status"]["phase"] == "Running"]) == 3
+    )
     shared_stack.assert_settled()
     shared_stack.assert_settled()
 

@@ -14,7 +14,13 @@ def kubeconfig_of_deployer(ns, folder):
     role = yaml.safe_load((ROOT / "docs/deployer-role.yaml").read_text())
     ns.apply(role)
     ns.kubectl("create", "serviceaccount", "deployer")
-    ns.kubectl("create", "rolebinding", "deployer", f"--role={role['metadata']['name']}", f"--serviceaccount={ns.name}:deployer")
+    ns.kubectl(
+        "create",
+        "rolebinding",
+        "deployer",
+        f"--role={role['metadata']['name']}",
+        f"--serviceaccount={ns.name}:deployer",
+    )
     config = json.loads(run("kubectl", "config", "view", "--raw", "--minify", "-o=json").stdout)
     config["users"][0]["user"] = {"token": ns.kubectl("create", "token", "deployer").strip()}
     (folder / "kubeconfig").write_text(json.dumps(config))
@@ -27,7 +33,9 @@ def test_the_documented_role_is_enough_in_a_restricted_namespace_with_a_quota(st
     hard = {"requests.cpu": "2", "limits.cpu": "20", "requests.memory": "8Gi", "limits.memory": "40Gi"}
     ns.apply({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": hard}})
     stack.env["KUBECONFIG"] = kubeconfig_of_deployer(ns, stack.folder)
-    cluster = ray_cluster(serviceAccount={"annotations": {"example.com/role": "trainer"}}, spill="1Gi", idleSuspendSeconds=3600)
+    cluster = ray_cluster(
+        serviceAccount={"annotations": {"example.com/role": "trainer"}}, spill="1Gi", idleSuspendSeconds=3600
+    )
     cluster["workerGroups"]["cpu"] |= {"replicas": 0, "maxReplicas": 1, "nodeService": {"ports": {"metrics": 8080}}}
     sizes = {"cpu": 1, "memory": "256Mi", "resources": {"requests": {"cpu": "20m"}}}
     stack.write({"src/hello": "hello"}).configure(
@@ -65,7 +73,10 @@ def queue(namespace):
         return {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": name}, "spec": spec}
 
     quotas = {"pods": 2, "cpu": 100, "memory": "100Gi"}
-    flavor = {"name": namespace.name, "resources": [{"name": name, "nominalQuota": size} for name, size in quotas.items()]}
+    flavor = {
+        "name": namespace.name,
+        "resources": [{"name": name, "nominalQuota": size} for name, size in quotas.items()],
+    }
     groups = [{"coveredResources": list(quotas), "flavors": [flavor]}]
     namespace.apply(
         kueue("ResourceFlavor", namespace.name),
@@ -98,7 +109,9 @@ def test_gangs_that_only_fit_one_at_a_time(stack, queue):
     with pytest.raises(AssertionError):
         ns.result_of("second", seconds=8)
 
-    ns.kubectl("exec", ns.names("pods", "raycomponents/name=first,raycomponents/role=launcher")[0], "--", "touch", "/go")
+    ns.kubectl(
+        "exec", ns.names("pods", "raycomponents/name=first,raycomponents/role=launcher")[0], "--", "touch", "/go"
+    )
     output = up.communicate(timeout=120)[0]
     assert up.returncode == 0, output
     assert [ns.result_of(job)["exit_code"] for job in ("first", "second", "third")] == [0, 0, 0]

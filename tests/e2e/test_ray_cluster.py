@@ -105,7 +105,10 @@ def test_a_group_comes_changes_and_goes_alone(shared_stack, ns, config, edit):
     shared_stack.set("secrets.hf", "second-secret", "--secret")
     assert edit() == ["train-extra-0"]
     assert ns.kubectl("exec", "train-extra-0", "--", "printenv", "HF_TOKEN") == "second-secret\n"
-    assert "second-secret" not in json.dumps(ns.all("statefulsets,pods,configmaps")) + shared_stack.pulumi("stack", "export").stdout
+    assert (
+        "second-secret"
+        not in json.dumps(ns.all("statefulsets,pods,configmaps")) + shared_stack.pulumi("stack", "export").stdout
+    )
 
     group["image"] = "rayproject/ray:2.61.0"
     assert edit() == ["train-extra-0"]
@@ -119,7 +122,11 @@ def test_a_group_comes_changes_and_goes_alone(shared_stack, ns, config, edit):
 
 def test_a_bad_image_fails_with_the_pull_error_and_reverts(shared_stack, ns, config, edit):
     head, group = ns.lives("ray.io/node-type=head"), config["workerGroups"]["cpu"]
-    broken = {**config, "readyTimeoutSeconds": 15, "workerGroups": {"cpu": {**group, "image": "sandbox.local/missing:1"}}}
+    broken = {
+        **config,
+        "readyTimeoutSeconds": 15,
+        "workerGroups": {"cpu": {**group, "image": "sandbox.local/missing:1"}},
+    }
     output = shared_stack.configure(rayClusters={"train": broken}).failing_up()
     assert "sandbox.local/missing:1" in output
     assert "ErrImagePull" in output or "ImagePullBackOff" in output
@@ -146,7 +153,18 @@ def test_workers_rejoin_a_deleted_head_without_restarting(ns):
 def test_the_dashboard_works_under_a_path_with_tls(shared_stack, ns, config, edit, tmp_path):
     host = config["ingress"]["host"]
     key, certificate = tmp_path / "key", tmp_path / "certificate"
-    run("openssl", "req", "-x509", "-nodes", "-newkey=rsa:2048", f"-subj=/CN={host}", "-keyout", key, "-out", certificate)
+    run(
+        "openssl",
+        "req",
+        "-x509",
+        "-nodes",
+        "-newkey=rsa:2048",
+        f"-subj=/CN={host}",
+        "-keyout",
+        key,
+        "-out",
+        certificate,
+    )
     ns.kubectl("create", "secret", "tls", "ray-tls", "--key", key, "--cert", certificate)
     config["ingress"] |= {"path": "/ray", "tlsSecret": "ray-tls"}
     assert [pod.rsplit("-", 2)[0] for pod in edit()] == ["train-gateway"]

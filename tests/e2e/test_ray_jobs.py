@@ -20,7 +20,8 @@ MAIN = """
 JOBS_ON_HEAD = """
     import json
     from ray.job_submission import JobSubmissionClient
-    print(json.dumps([[job.submission_id, job.status] for job in JobSubmissionClient().list_jobs() if job.submission_id]))
+    jobs = JobSubmissionClient().list_jobs()
+    print(json.dumps([[job.submission_id, job.status] for job in jobs if job.submission_id]))
 """
 
 
@@ -93,7 +94,9 @@ def test_on_a_shared_cluster(stack):
     clusters = {"shared": ray_cluster(0, networkPolicy={"allowFrom": []})}
 
     def up(**jobs):
-        stack.configure(rayClusters=clusters, rayJobs={name: held(clusterName="shared", **job) for name, job in jobs.items()})
+        stack.configure(
+            rayClusters=clusters, rayJobs={name: held(clusterName="shared", **job) for name, job in jobs.items()}
+        )
         stack.up()
 
     def statuses(job):

@@ -1,7 +1,10 @@
 import json
 
 import pytest
+from pulumi import Output
 
+from raycomponents import MPIJob
+from raycomponents.testing import run
 from tests.mocks import dependencies, deploy, env, faults, main, pod
 
 JOB = {"image": "mpi", "command": ["mpirun", "./app"]}
@@ -31,6 +34,24 @@ def test_the_launcher_gets_gpus_only_as_a_worker(gpus):
     assert ("resources" in alone, env(alone)["NVIDIA_VISIBLE_DEVICES"]) == (False, "void")
     assert list(as_worker["resources"]["limits"].values()) == ["2"]
     assert "NVIDIA_VISIBLE_DEVICES" not in env(as_worker)
+
+
+def test_gpus_in_the_jobs_template_are_for_the_workers_and_the_launchers_own_are_kept():
+    template = {"spec": {"containers": [{"name": "mpi", "resources": {"limits": {"nvidia.com/gpu": 8}}}]}}
+    assert "resources" not in main(job(podTemplate=template), "j-launcher", "Job")
+    assert "resources" in main(job(launcher={"podTemplate": template}), "j-launcher", "Job")
+
+
+def test_a_launcher_that_is_a_worker_is_placed_like_one():
+    result = job(runLauncherAsWorker=True, worker={"nodeSelector": {"pool": "gpu"}})
+    assert pod(result, "j-launcher", "Job")["spec"]["nodeSelector"] == {"pool": "gpu"}
+
+
+def test_a_secret_word_stays_out_of_the_pods_spec():
+    result = run(lambda: MPIJob("j", {**JOB, "command": ["echo", Output.secret("a")], "setup": Output.secret("b")}))
+    launcher = main(result, "j-launcher", "Job")
+    assert launcher["command"][-1] == "$(RAYCOMPONENTS_COMMAND_1)"
+    assert all("secretKeyRef" in env(launcher)[name] for name in ("RAYCOMPONENTS_COMMAND_1", "RAYCOMPONENTS_SETUP"))
 
 
 def test_words_stay_words_and_args_alone_keep_the_entrypoint():
@@ -72,7 +93,11 @@ def test_a_runs_objects_are_frozen_and_go_with_its_record():
 
 def identity(result):
     record = result.find("ConfigMap", "j-run")
-    return {key: value for key, value in record.manifest["data"].items() if f"data.{key}" not in record.request.ignoreChanges}
+    return {
+        key: value
+        for key, value in record.manifest["data"].items()
+        if f"data.{key}" not in record.request.ignoreChanges
+    }
 
 
 @pytest.mark.parametrize(

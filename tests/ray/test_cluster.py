@@ -76,14 +76,26 @@ def test_a_new_secret_restarts_the_pods_that_use_it():
     [
         ({"cpu": "500m"}, ["--num-cpus=1", "--num-gpus=0"]),
         ({"cpu": 2.5, "memory": "10G"}, ["--num-cpus=3", "--memory=10000000000", "--object-store-memory=3000000000"]),
-        ({"resources": {"requests": {"cpu": 2, "memory": "100Mi"}}}, ["--num-cpus=2", "--object-store-memory=83886080"]),
+        (
+            {"resources": {"requests": {"cpu": 2, "memory": "100Mi"}}},
+            ["--num-cpus=2", "--object-store-memory=83886080"],
+        ),
         ({"gpu": 2}, ["--num-gpus=2"]),
         ({"resources": {"limits": {"amd.com/gpu": 1, "nvidia.com/mig-1g.5gb": 2}}}, ["--num-gpus=3"]),
         ({"resources": {"limits": {"nvidia.com/gpu.shared": 1, "nvidia.com/gpumem": 9}}}, ["--num-gpus=1"]),
-        ({"resources": {"limits": {"google.com/tpu": 4}}, "customResources": {"a": 0.5}}, ['--resources={"TPU": 4, "a": 0.5}']),
-        ({"cpu": 4, "rayStartParams": {"num-cpus": 0, "verbose": True, "log-color": False}}, ["--num-cpus=0", "--verbose", "--log-color=false"]),
+        (
+            {"resources": {"limits": {"google.com/tpu": 4}}, "customResources": {"a": 0.5}},
+            ['--resources={"TPU": 4, "a": 0.5}'],
+        ),
+        (
+            {"cpu": 4, "rayStartParams": {"num-cpus": 0, "verbose": True, "log-color": False}},
+            ["--num-cpus=0", "--verbose", "--log-color=false"],
+        ),
         ({"rayStartParams": {"labels": "a=$(B)"}}, ["--labels=a=$$(B)"]),
-        ({"podTemplate": {"spec": {"containers": [{"name": "ray", "resources": {"limits": {"cpu": 7}}}]}}}, ["--num-cpus=7"]),
+        (
+            {"podTemplate": {"spec": {"containers": [{"name": "ray", "resources": {"limits": {"cpu": 7}}}]}}},
+            ["--num-cpus=7"],
+        ),
         ({"spill": "50Gi"}, ["--object-spilling-directory=/var/spill"]),
     ],
 )
@@ -101,7 +113,10 @@ def test_the_autoscaler_expects_what_the_node_will_offer():
 
 def test_ray_version_picks_the_image():
     result = deploy(rayClusters={"c": {"rayVersion": "2.55.1", "workerGroups": {"g": {"gpu": 1}}}})
-    assert [main(result, name)["image"] for name in ("c-head", "c-g")] == ["rayproject/ray:2.55.1", "rayproject/ray:2.55.1-gpu"]
+    assert [main(result, name)["image"] for name in ("c-head", "c-g")] == [
+        "rayproject/ray:2.55.1",
+        "rayproject/ray:2.55.1-gpu",
+    ]
 
 
 def test_moved_ports_move_everywhere():
@@ -127,8 +142,22 @@ def test_role_options_lie_over_the_clusters():
         "limits": {"cpu": "4", "memory": "8Gi"},
     }
     assert {"/data", "/dev/shm", "/var/spill"} <= {mount["mountPath"] for mount in container["volumeMounts"]}
-    assert {"name": "raycomponents-shm", "emptyDir": {"medium": "Memory", "sizeLimit": "8Gi"}} in pod(result, "c-g")["spec"]["volumes"]
-    assert ("tolerations" in pod(result, "c-head")["spec"], "tolerations" in pod(result, "c-g")["spec"]) == (True, False)
+    assert {"name": "raycomponents-shm", "emptyDir": {"medium": "Memory", "sizeLimit": "8Gi"}} in pod(result, "c-g")[
+        "spec"
+    ]["volumes"]
+    assert ("tolerations" in pod(result, "c-head")["spec"], "tolerations" in pod(result, "c-g")["spec"]) == (
+        True,
+        False,
+    )
+
+
+def test_a_devices_request_follows_its_limit():
+    result = cluster(gpu=1, workerGroups={"g": {"resources": {"limits": {"nvidia.com/gpu": 4}}}})
+    assert [sizes["nvidia.com/gpu"] for sizes in main(result, "c-g")["resources"].values()] == ["4", "4"]
+
+
+def test_the_gateway_is_reachable_when_the_dashboard_has_moved():
+    assert rules_for(8265, ingress={"path": "/ray"}, head={"rayStartParams": {"dashboard-port": 9000}}) == [None]
 
 
 def test_restart_policy_is_forced_with_a_warning():
@@ -184,9 +213,15 @@ def template(**spec):
         ({"workerGroups": {"g": {"replicas": True}}}, "workerGroups.g.replicas: must be a whole number"),
         ({"workerGroups": {"g": {"replicas": -1}}}, "workerGroups.g.replicas: must be greater than or equal to 0"),
         ({"workerGroups": {"g": {"replicas": 1, "minReplicas": 2}}}, "workerGroups.g.replicas: 1 is below minReplicas"),
-        ({"workerGroups": {"g": {"replicas": 2, "minReplicas": 1, "maxReplicas": 3}}}, "workerGroups.g.minReplicas: differs"),
+        (
+            {"workerGroups": {"g": {"replicas": 2, "minReplicas": 1, "maxReplicas": 3}}},
+            "workerGroups.g.minReplicas: differs",
+        ),
         ({"workerGroups": {"G_1": {}}}, "workerGroups.G_1: must be lower-case"),
-        ({"workerGroups": {"g" * 51: {}}}, f"workerGroups.{'g' * 51}: makes the StatefulSet name c-{'g' * 51}, over the limit of 52"),
+        (
+            {"workerGroups": {"g" * 51: {}}},
+            f"workerGroups.{'g' * 51}: makes the StatefulSet name c-{'g' * 51}, over the limit of 52",
+        ),
         ({"workerGroups": {"head": {}}}, "workerGroups.head: is the head's name"),
         ({"memory": 512}, "memory: is less than a megabyte"),
         ({"memory": "512m"}, "memory: is less than a megabyte"),
@@ -205,17 +240,42 @@ def template(**spec):
         ({"rayVersion": "2.60.0", "image": "rayproject/ray:2.61.0"}, "head.image: is Ray 2.61.0, but rayVersion"),
         ({"auth": {"enabled": False}, "ingress": {}}, "ingress: would let anyone"),
         ({"auth": {"enabled": "false"}, "head": {"serviceType": "LoadBalancer"}}, "head.serviceType: would let anyone"),
-        ({"rayStartParams": {"num_cpus": 1}}, "head.rayStartParams.num_cpus: is not a flag of ray start; did you mean num-cpus?"),
+        (
+            {"rayStartParams": {"num_cpus": 1}},
+            "head.rayStartParams.num_cpus: is not a flag of ray start; did you mean num-cpus?",
+        ),
         ({"rayStartParams": {"num-cpus": 0.5}}, "head.rayStartParams.num-cpus: must be a whole number"),
-        ({"gcsFaultTolerance": {"redis": {"address": "r", "password": "x"}}}, "gcsFaultTolerance.redis.password: would show"),
+        (
+            {"gcsFaultTolerance": {"redis": {"address": "r", "password": "x"}}},
+            "gcsFaultTolerance.redis.password: would show",
+        ),
         ({"queue": "q", "workerGroups": {"g": {"maxReplicas": 2}}}, "queue: cannot go with autoscaling"),
-        (template(containers=[{"name": "ray", "ports": [{"name": "client", "containerPort": 1}]}]), "head.podTemplate: moves the port"),
+        (
+            template(containers=[{"name": "ray", "ports": [{"name": "client", "containerPort": 1}]}]),
+            "head.podTemplate: moves the port",
+        ),
         (template(nodeSelecter={}), "head.podTemplate.spec.nodeSelecter: unknown key; did you mean nodeSelector?"),
         (template(hostIPC=True, host_ipc=True), "head.podTemplate.spec.host_ipc: is given in two spellings"),
-        (template(containers=[{"name": "ray", "env": [{"nmae": "A"}]}]), "head.podTemplate.spec.containers[0].env[0].nmae: unknown"),
-        (template(containers=[{"name": "ray", "volumeMounts": [{"name": "a"}]}]), "head.podTemplate.spec.containers[0].volumeMounts[0].mountPath: is required"),
+        (
+            template(containers=[{"name": "ray", "env": [{"nmae": "A"}]}]),
+            "head.podTemplate.spec.containers[0].env[0].nmae: unknown",
+        ),
+        (
+            template(containers=[{"name": "ray", "volumeMounts": [{"name": "a"}]}]),
+            "head.podTemplate.spec.containers[0].volumeMounts[0].mountPath: is required",
+        ),
         (template(containers=[{"name": "ray-head"}]), "head.podTemplate.spec: the container ray-head needs an image"),
         (template(containers=[{"name": "ray", "command": ["x"]}]), "head.podTemplate: cannot replace"),
+        ({"networkPolicy": {"enabled": False, "allowFrom": []}}, "networkPolicy.allowFrom: would keep nobody out"),
+        (
+            {
+                "auth": {"enabled": False},
+                "networkPolicy": {"allowFrom": [{"podSelector": {}}]},
+                "head": {"serviceType": "NodePort", "podTemplate": {"spec": {"hostNetwork": True}}},
+            },
+            "head.serviceType: would be open to all",
+        ),
+        ({"helper": {"serviceAccount": "mine"}, "idleSuspendSeconds": 1}, "helper.serviceAccount: cannot be set"),
         ({"bad\x1b]0;key": 1}, "bad\\x1b]0;key: unknown key"),
     ],
 )
@@ -230,9 +290,18 @@ def test_an_old_ray_is_allowed_without_authentication():
 
 def test_a_mapping_a_typed_spec_and_config_give_the_same_objects():
     sidecar = PodTemplateSpecArgs(spec=PodSpecArgs(host_ipc=True, containers=[ContainerArgs(name="s", image="i")]))
-    typed = RayClusterSpec(image=IMAGE, head=HeadSpec(pod_template=sidecar), worker_groups={"g": WorkerGroupSpec(max_replicas=2)})
-    plain = {**template(hostIPC=True, containers=[{"name": "s", "image": "i"}]), "workerGroups": {"g": {"maxReplicas": 2}}}
-    results = [run(lambda: RayCluster("c", typed)), run(lambda: RayCluster("c", {"image": IMAGE, **plain})), cluster(**plain)]
+    typed = RayClusterSpec(
+        image=IMAGE, head=HeadSpec(pod_template=sidecar), worker_groups={"g": WorkerGroupSpec(max_replicas=2)}
+    )
+    plain = {
+        **template(hostIPC=True, containers=[{"name": "s", "image": "i"}]),
+        "workerGroups": {"g": {"maxReplicas": 2}},
+    }
+    results = [
+        run(lambda: RayCluster("c", typed)),
+        run(lambda: RayCluster("c", {"image": IMAGE, **plain})),
+        cluster(**plain),
+    ]
     objects = [[each.manifest for each in result.objects() if each.manifest["kind"] != "Secret"] for result in results]
     assert objects[0] == objects[1] == objects[2]
 

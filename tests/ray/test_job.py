@@ -22,7 +22,9 @@ def test_the_request_is_the_users_words():
 
 def test_a_job_on_a_cluster_object_follows_it():
     def program():
-        cluster = RayCluster("c", {"image": IMAGE, "namespace": "ml", "auth": {"secretKeyRef": {"name": "mine", "key": "k"}}})
+        cluster = RayCluster(
+            "c", {"image": IMAGE, "namespace": "ml", "auth": {"secretKeyRef": {"name": "mine", "key": "k"}}}
+        )
         RayJob("j", {"entrypoint": "x", "cluster": cluster})
 
     result = run(program)
@@ -40,6 +42,10 @@ def test_a_shared_clusters_edit_does_not_run_the_job_again():
         return deploy(**config).find("ConfigMap", "j-run").manifest["data"]
 
     assert record(image="a") == record(image="b", head={"cpu": 3})
+
+
+def test_a_retry_gets_the_request_that_its_run_began_with():
+    assert "data" in deploy(rayJobs={"j": OWN}).find("Secret", "j-request").request.ignoreChanges
 
 
 def test_a_schedule_starts_with_no_pods():
@@ -63,7 +69,10 @@ def test_a_schedule_starts_with_no_pods():
         ({"schedule": "* * * *"}, ".schedule: must be five cron fields"),
         ({"schedule": "0 24 * * *"}, ".schedule: has 24 where cron takes 0 to 23"),
         ({"schedule": "@daily", "wait": True}, ".wait: has no effect with a schedule"),
-        ({"schedule": "@daily", "timeZone": "Europe/Pariss"}, ".timeZone: is not a time zone; did you mean Europe/Paris?"),
+        (
+            {"schedule": "@daily", "timeZone": "Europe/Pariss"},
+            ".timeZone: is not a time zone; did you mean Europe/Paris?",
+        ),
         ({"cluster": None, "clusterName": "c", "queue": "q"}, ".queue: has no effect on a shared cluster"),
         ({"entrypointNumGpus": 1}, ".entrypointNumGpus: is more than any node of its cluster offers"),
     ],

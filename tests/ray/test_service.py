@@ -39,7 +39,25 @@ def test_which_edits_need_a_second_cluster(edit, in_place):
 def test_traffic_moves_only_after_the_applications_run():
     result = service()
     name = serving(result)
-    assert {f"Job/{name}-deploy", f"StatefulSet/{name}-g"} <= dependencies(result, result.find("Service", "s-serve-svc"))
+    assert {f"Job/{name}-deploy", f"StatefulSet/{name}-g"} <= dependencies(
+        result, result.find("Service", "s-serve-svc")
+    )
+
+
+def test_grpc_passes_the_service_and_the_policy():
+    result = service(serveConfig={"applications": [APPLICATION], "grpc_options": {"grpc_servicer_functions": ["a.b"]}})
+    assert 9000 in [port["port"] for port in result.find("Service", "s-serve-svc").manifest["spec"]["ports"]]
+    assert {"port": 9000, "protocol": "TCP"} in result.objects("NetworkPolicy")[0].manifest["spec"]["ingress"][-1][
+        "ports"
+    ]
+
+
+def test_a_rotation_leaves_the_serving_generations_token_alone():
+    assert not [
+        each
+        for each in service(cluster={**CLUSTER, "auth": {"rotation": 2}}).objects("Secret")
+        if each.name == "s-token"
+    ]
 
 
 def test_an_image_from_an_output_makes_generations_too():
@@ -58,6 +76,18 @@ def test_an_image_from_an_output_makes_generations_too():
         (
             {"serveConfig": {"applications": [{**APPLICATION, "deployments": [{"name": "a", "numReplicas": 2}]}]}},
             "serveConfig.applications[0].deployments[0].numReplicas: unknown key; did you mean num_replicas?",
+        ),
+        (
+            {"serveConfig": {"applications": [APPLICATION], "grpc_options": "x"}},
+            "serveConfig.grpc_options: must be a mapping",
+        ),
+        (
+            {"serveConfig": {"applications": [{**APPLICATION, "deployments": 3}]}},
+            "serveConfig.applications[0].deployments: must be a list",
+        ),
+        (
+            {"serveConfig": {"applications": [{**APPLICATION, "runtime_env": "pip"}]}},
+            "serveConfig.applications[0].runtime_env: must be a",
         ),
         ({"cluster": {**CLUSTER, "ingress": {}}}, "cluster.ingress: would expose the dashboard"),
     ],
