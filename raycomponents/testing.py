@@ -45,8 +45,9 @@ class Result:
     warnings: list[str] = field(default_factory=list)
 
     def objects(self, kind: str | None = None) -> list[Resource]:
-        """The Kubernetes objects, in a fixed order."""
+        """The Kubernetes objects, in a fixed order. A service's patch of its own Service is not one."""
         found = [each for each in self.resources if each.manifest.get("kind") and kind in (None, each.manifest["kind"])]
+        found = [each for each in found if not each.type.endswith(":ServicePatch")]
         return sorted(found, key=lambda each: each.urn)
 
     def find(self, kind: str, name: str) -> Resource:

@@ -41,7 +41,7 @@ def is_helper(template):
 def pinned(result):
     """What a deployed stack cannot see changed without losing objects, running jobs again or restarting nodes."""
     pins = {}
-    for each in result.objects():
+    for each in sorted((each for each in result.resources if each.manifest), key=lambda each: each.urn):
         manifest, spec = each.manifest, each.manifest.get("spec", {})
         pin = {"name": manifest["metadata"]["name"], "selector": spec.get("selector")}
         if manifest["kind"] == "ConfigMap" and not pin["name"].endswith("agent"):

@@ -1,6 +1,8 @@
 """Runs every trial for every contender, interleaved, and prints medians with their spread."""
 
 import argparse
+import sys
+import traceback
 from collections import defaultdict
 from contextlib import contextmanager
 
@@ -18,6 +20,7 @@ parser.add_argument("--who", nargs="+", choices=CONTENDERS, default=list(CONTEND
 parser.add_argument("--publish", action="store_true", help="write the figures into docs/performance.md")
 options = parser.parse_args()
 results = defaultdict(lambda: defaultdict(list))
+failures = []
 
 
 def record(who, row, figure):
@@ -30,14 +33,14 @@ def fresh_arena(api):
     arena = Arena(api)
     try:
         yield arena
-    except Exception:
-        print(arena.describe())
-        raise
+    except Exception as error:  # The other trials are still worth their time.
+        failures.append(error)
+        print(arena.describe(), traceback.format_exc(), flush=True)
     finally:
         arena.clear()
 
 
-def one_round(api):
+def one_round(api, *, is_first):
     for contender in (CONTENDERS[name] for name in options.who):
         if contender is not Ours:
             contender.start()
@@ -48,16 +51,19 @@ def one_round(api):
     with fresh_arena(api) as arena:
         for row, figure in trials.floor(arena) if "floor" in options.only else ():
             record(report.FLOOR, row, figure)
+    with fresh_arena(api) as arena:
         if "scale" in options.only:
-            for count in (1, 10, 100):
+            # The largest takes minutes, and varies little.
+            for count in (1, 10, 100) if is_first else (1, 10):
                 for measurement in scale.previews(arena, count):
                     record(*measurement)
             record(Ours.name, *next(scale.provider_round()))
 
 
 with api_proxy() as proxy:
-    for _ in range(options.rounds):
-        one_round(proxy)
+    for number in range(options.rounds):
+        one_round(proxy, is_first=number == 0)
+        if options.publish:
+            report.publish(results)
 print(*report.tables(results).values(), sep="\n\n")
-if options.publish:
-    report.publish(results)
+sys.exit(f"{len(failures)} trials failed" if failures else 0)

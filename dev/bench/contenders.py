@@ -23,12 +23,13 @@ class Ours:
         self._up = None
 
     def cluster_spec(self, floor, ceiling):
+        counts = {"replicas": floor, **({"maxReplicas": ceiling} if ceiling > floor else {})}
         return {
             "image": RAY_IMAGE,
             "env": {"PYTHONPATH": "/code"},
             "volumes": {"/code": {"configMap": "code"}},
             "head": {"resources": HEAD_SIZE, "rayStartParams": {"num-cpus": 0}},
-            "workerGroups": {"cpu": {"replicas": floor, "maxReplicas": ceiling, "resources": WORKER_SIZE}},
+            "workerGroups": {"cpu": {**counts, "resources": WORKER_SIZE}},
         }
 
     def cluster(self, floor, ceiling):

@@ -1,7 +1,7 @@
 """Each trial yields rows: a name and a figure."""
 
-import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.e2e.harness import ON_EVERY_WORKER, run
 
@@ -99,41 +99,48 @@ def mpi_32(who, arena):
 
 TRIALS = [cluster, demand, eight, job, service, mpi_4, mpi_32]
 
-_HEAD = "ray start --head --num-cpus=0 --object-store-memory=100000000"
-_WORKER = "ray start --address=127.0.0.1:6379 --num-cpus=1 --object-store-memory=100000000"
-_WORKERS = f"for n in $(seq {{}}); do {_WORKER} --dashboard-agent-listen-port=0 & done; wait"
-_TASK = "python /code/job.py"
-_SERVE = "cd /code; serve deploy hello:app; until wget -qO- localhost:8000; do sleep 0.1; done"
-_FLOORS = {
-    CLUSTER: ("", f"{_HEAD}; {_WORKERS.format(2)}"),
-    DEMAND_ROW: (_HEAD, _WORKERS.format(1)),
-    EIGHT_ROW: (_HEAD, _WORKERS.format(8)),
-    JOB: ("", f"{_HEAD}; {_WORKERS.format(1)}; {_TASK}"),
-    SERVICE: ("", f"{_HEAD}; {_WORKERS.format(1)}; {_SERVE}"),
-    **{MPI.format(size): ("", f"mpirun --allow-run-as-root --oversubscribe -np {size} hostname") for size in (4, 32)},
-}
+_START = "ray start --object-store-memory=1000000000"
 
 
 def floor(arena):
-    """The bare commands, in one pod that is already running: no Kubernetes, no Pulumi."""
-    for index, (row, (before, timed)) in enumerate(_FLOORS.items()):
-        pod = f"bare-{index}"
-        arena.start_pod(pod, **({"image": MPI_IMAGE} if "mpirun" in timed else {}), config_map="code")
+    """The bare commands, in pods that are already running: no pod start, no Pulumi."""
+    workers = [f"bare-{index}" for index in range(8)]
+    for pod in ("bare", *workers):
+        arena.start_pod(pod, config_map="code")
+    arena.start_pod("mpi", image=MPI_IMAGE)
+    join = f"{_START} --num-cpus=1 --address={arena.get('pod', 'bare')['status']['podIP']}:6379"
+    head = (["bare"], f"{_START} --head --num-cpus=0")
+    serve = "serve deploy hello:app; until wget -qO- localhost:8000; do sleep 0.1; done"
 
-        def shell(line, pod=pod):
-            command = [
-                "kubectl",
-                "-n",
-                arena.name,
+    def timed(*steps):
+        def shell(pod, line):
+            arena.kubectl(
                 "exec",
                 pod,
                 "--",
                 "bash",
                 "-ec",
-                f"({line or ':'}) >/dev/null 2>&1",
-            ]
-            subprocess.run(command, check=True, timeout=120)
+                f"export PYTHONPATH=/code RAY_AUTH_MODE=disabled; ({line}) >/tmp/out 2>&1 || ! cat /tmp/out",
+            )
 
-        shell(before)
-        yield row, seconds_until(lambda: True, lambda timed=timed: shell(timed))
-        arena.kubectl("delete", "pod", pod)
+        started = time.monotonic()
+        with ThreadPoolExecutor(9) as threads:
+            for pods, line in steps:
+                list(threads.map(shell, pods, [line] * len(pods)))
+        return time.monotonic() - started
+
+    def stopped():
+        timed((["bare", *workers], "pkill -9 -x 'raylet|gcs_server|python3|ray.*' || true; rm -rf /tmp/ray"))
+
+    timed(head)
+    yield EIGHT_ROW, timed((workers, join))
+    stopped()
+    yield CLUSTER, timed(head, (workers[:2], join))
+    stopped()
+    head_seconds, one_worker = timed(head), timed((workers[:1], join))
+    yield DEMAND_ROW, one_worker
+    yield JOB, head_seconds + one_worker + timed((["bare"], "python /code/job.py"))
+    yield SERVICE, head_seconds + one_worker + timed((["bare"], serve))
+    stopped()
+    for size in (4, 32):
+        yield MPI.format(size), timed((["mpi"], f"mpirun --allow-run-as-root --oversubscribe -np {size} hostname"))

@@ -30,6 +30,8 @@ _API_VERSIONS = {
 NO_WAIT = {"pulumi.com/skipAwait": "true"}
 # Waits for deletion only, by way of a readiness condition that always holds.
 NO_WAIT_FOR_READY = {"pulumi.com/waitFor": "jsonpath={.metadata.uid}"}
+# Config wins over whoever else has set a field, such as `kubectl scale` or an idle suspension.
+TAKES_FIELDS_BACK = {"pulumi.com/patchForce": "true"}
 
 
 @dataclass(frozen=True, eq=False)

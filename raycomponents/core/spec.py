@@ -1,6 +1,7 @@
 """The base of every spec: frozen, strict about keys, and worded for people."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from pulumi import Output
@@ -79,7 +80,7 @@ class Spec(BaseModel):
 
     @classmethod
     def _known_keys(cls, given: Mapping[Any, Any], faults: list[Fault]) -> dict[str, Any]:
-        spellings = {spelling: to_camel(name) for name in cls.model_fields for spelling in (name, to_camel(name))}
+        spellings = _spellings(cls)
         known: dict[str, Any] = {}
         for key, value in given.items():
             if key not in spellings:
@@ -89,6 +90,11 @@ class Spec(BaseModel):
             elif value is not None:  # A key with nothing after it says nothing.
                 known[spellings[key]] = value
         return known
+
+
+@cache
+def _spellings(spec: type[Spec]) -> dict[str, str]:
+    return {spelling: to_camel(name) for name in spec.model_fields for spelling in (name, to_camel(name))}
 
 
 def _as_config(value: Any) -> Any:

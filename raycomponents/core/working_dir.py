@@ -6,12 +6,14 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from pathspec import GitIgnoreSpec
 from pydantic import PlainValidator
 
 from .fields import text
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 # A Secret holds 1 MiB. The rest is left for the settings that travel with the archive.
 MAX_ARCHIVE_BYTES = 1_000_000
@@ -19,10 +21,10 @@ MAX_UNPACKED_BYTES = 100_000_000
 MAX_FILES = 10_000
 
 _IGNORE_FILES = (".gitignore", ".rayignore")
-_NEVER_SHIPPED = GitIgnoreSpec.from_lines([".git", "__pycache__/", ".venv/", "Pulumi.*.yaml"])
+_NEVER_SHIPPED = (".git", "__pycache__", ".venv", "Pulumi.*.yaml")
 _ALTERNATIVES = "List files in .gitignore or .rayignore, build them into the image, or mount them with `volumes`"
 
-_Rules = list[tuple[Path, GitIgnoreSpec]]
+_Rules = list[tuple[Path, "GitIgnoreSpec"]]
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,8 @@ def _rules_above(folder: Path) -> _Rules:
 
 
 def _rules_in(folder: Path) -> _Rules:
+    from pathspec import GitIgnoreSpec  # Here, since most programs ship no folder and it is slow to import.
+
     return [
         (folder, GitIgnoreSpec.from_lines((folder / name).read_text("utf-8-sig", errors="replace").splitlines()))
         for name in _IGNORE_FILES
@@ -96,7 +100,7 @@ def _rules_in(folder: Path) -> _Rules:
 
 def _ignored(path: Path, rules: _Rules) -> bool:
     slash = "/" if path.is_dir() else ""
-    if _NEVER_SHIPPED.match_file(path.name + slash):
+    if any(map(path.match, _NEVER_SHIPPED)):
         return True
     verdicts = (spec.check_file(path.relative_to(base).as_posix() + slash).include for base, spec in reversed(rules))
     return next((verdict for verdict in verdicts if verdict is not None), False)

@@ -6,10 +6,7 @@ from typing import Any
 from ..agent import labels
 from .fields import Text
 from .merge import Manifest, merge_template
-from .parts import Entry
-
-# Config owns the replica count, even after `kubectl scale` or an idle suspension has changed it.
-_CONFIG_OWNS_REPLICAS = {"pulumi.com/patchForce": "true"}
+from .parts import TAKES_FIELDS_BACK, Entry
 
 
 def stateful_set(
@@ -22,7 +19,7 @@ def stateful_set(
     annotations: Mapping[str, Text] | None = None,
 ) -> Manifest:
     spec = {"podManagementPolicy": "Parallel", "serviceName": service, **_scaled(selector, template, replicas)}
-    annotations = {**_CONFIG_OWNS_REPLICAS, **(annotations or {})}
+    annotations = {**TAKES_FIELDS_BACK, **(annotations or {})}
     return entry.object("StatefulSet", name, extra_labels=selector, annotations=annotations, spec=spec)
 
 
@@ -30,7 +27,7 @@ def deployment(entry: Entry, name: str, template: Manifest, replicas: int = 1) -
     """`Recreate`, so that two copies of a helper never act at once."""
     selector = _identity(template)
     spec = {"strategy": {"type": "Recreate"}, **_scaled(selector, template, replicas)}
-    return entry.object("Deployment", name, extra_labels=selector, annotations=_CONFIG_OWNS_REPLICAS, spec=spec)
+    return entry.object("Deployment", name, extra_labels=selector, annotations=TAKES_FIELDS_BACK, spec=spec)
 
 
 def _identity(template: Manifest) -> dict[str, str]:

@@ -51,7 +51,7 @@ class RayService(Component[RayServiceSpec, ServiceBlueprint]):
     def _deploy_generation(self, blueprint: ServiceBlueprint) -> dict[str, Output[Any]]:
         self.deploy(blueprint)
         # The outputs of a resource that failed are unknown, and so is the id of one that was skipped.
-        steps = [self.child(part) for part in (blueprint.deploy, blueprint.serve_service, blueprint.head_service)]
+        steps = [self.child(part) for part in (blueprint.deploy, blueprint.switch, blueprint.head_service)]
         for output in (steps[0].id, *(step.kind for step in steps)):
             output.apply(self._stop_unless_done, run_with_unknowns=True)
         spec = blueprint.spec

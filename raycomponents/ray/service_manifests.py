@@ -16,7 +16,7 @@ from ..core.fields import Text
 from ..core.helpers import api_access, rule
 from ..core.late import digest, then, to_json
 from ..core.merge import Manifest
-from ..core.parts import NO_WAIT, Blueprint, Entry, Part
+from ..core.parts import NO_WAIT, TAKES_FIELDS_BACK, Blueprint, Entry, Part
 from ..core.working_dir import Archive
 from .manifests import Cluster, Use
 from .service_spec import RayServiceSpec
@@ -55,6 +55,8 @@ class ServiceBlueprint(Blueprint):
         with under("cluster"):
             self.cluster = Cluster(self, stem, spec.options, spec, Use(serve_ports=spec.ports, agents=["serve"]))
         self._account = f"{stem}-serve"
+        # It exists from the start, so that the first generation serves the moment that it can. `switch` moves it later.
+        self.serve_service = Part(self._serve_service(), ignore=["spec.selector"])
         self._add_generation(generation)
         self._add_stable_names()
         self._add_keeper()
@@ -63,7 +65,13 @@ class ServiceBlueprint(Blueprint):
         cluster = self.cluster
         deploy = self._deploy_job(generation)
         self._keeper_template = self._helper("keeper", {}, self._release["release.json"], ["kept"], "Always")
-        foundation = [*cluster.foundation(), cluster.agent(), cluster.nodes_service(), *self._access()]
+        foundation = [
+            self.serve_service,
+            *cluster.foundation(),
+            cluster.agent(),
+            cluster.nodes_service(),
+            *self._access(),
+        ]
         # Nothing waits for the pods themselves, so deleting this is what waits for them to go, all at once.
         anchor = self.entry.object("ConfigMap", cluster.name, data={"generation": generation})
         self._anchor = Part(anchor, after=foundation, replace_on=["data"])
@@ -75,8 +83,9 @@ class ServiceBlueprint(Blueprint):
     def _add_stable_names(self) -> None:
         name, spec = self.entry.name, self.spec
         self.head_service = Part(self.cluster.head_service(f"{name}-head-svc", public=True), after=[self.deploy])
-        self.serve_service = Part(self._serve_service(), after=[self.deploy])
-        self.parts += [self.head_service, self.serve_service, *self.cluster.extras()]
+        switch = {**self.serve_service.manifest, "kind": "ServicePatch"}
+        self.switch = Part(switch, after=[self.deploy])
+        self.parts += [self.head_service, self.switch, *self.cluster.extras()]
         if spec.ingress:
             manifest = network.ingress(
                 self.entry, f"{name}-serve", spec.ingress, self.serve_service.name, spec.ports["serve"]
@@ -88,7 +97,7 @@ class ServiceBlueprint(Blueprint):
         stem = self.cluster.name
         kept = Part(self.entry.secret(f"{stem}-kept", self._release), after=[self.deploy], owner=self._anchor)
         keeper = workloads.deployment(self.entry, f"{stem}-keeper", self._keeper_template)
-        self.parts += [kept, Part(keeper, after=[kept, self.serve_service], owner=self._anchor)]
+        self.parts += [kept, Part(keeper, after=[kept, self.switch], owner=self._anchor)]
 
     @cached_property
     def _release(self) -> dict[str, Any]:
@@ -151,7 +160,11 @@ class ServiceBlueprint(Blueprint):
         """Selects every node. A node is ready only while its proxy is healthy."""
         spec, selector = self.spec, {labels.RAY_CLUSTER: self.cluster.name}
         name = f"{self.entry.name}-serve-svc"
-        return network.service(self.entry, name, selector, spec.ports, spec.service_annotations, type=spec.service_type)
+        annotations = {**spec.service_annotations, **TAKES_FIELDS_BACK}
+        service = network.service(self.entry, name, selector, spec.ports, annotations, type=spec.service_type)
+        # By name, so that the old generation is still reached while a new one comes up on another port.
+        ports = [{**port, "targetPort": port["name"]} for port in service["spec"]["ports"]]
+        return {**service, "spec": {**service["spec"], "ports": ports}}
 
 
 def _owned_by(anchor: Part, part: Part) -> Part:

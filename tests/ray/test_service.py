@@ -38,10 +38,9 @@ def test_which_edits_need_a_second_cluster(edit, in_place):
 
 def test_traffic_moves_only_after_the_applications_run():
     result = service()
-    name = serving(result)
-    assert {f"Job/{name}-deploy", f"StatefulSet/{name}-g"} <= dependencies(
-        result, result.find("Service", "s-serve-svc")
-    )
+    [switch] = [each for each in result.resources if each.type.endswith("ServicePatch")]
+    assert {f"Job/{serving(result)}-deploy", f"StatefulSet/{serving(result)}-g"} <= dependencies(result, switch)
+    assert list(result.find("Service", "s-serve-svc").request.ignoreChanges) == ["spec.selector"]
 
 
 def test_grpc_passes_the_service_and_the_policy():
