@@ -80,7 +80,7 @@ class Deployer:
         missing = self._floor.missing(self._pods.all())
         head = self._dashboard.head()
         try:
-            if head and has_joined(head):
+            if head:
                 self._apply_once()
                 if pending := self._release.pending(self._dashboard):
                     return f"{pending} {self._floor.explain(missing)}".strip(" .")
