@@ -40,7 +40,7 @@ def fresh_arena(api):
         arena.clear()
 
 
-def one_round(api, *, is_first):
+def one_round(api, *, is_last):
     for contender in (CONTENDERS[name] for name in options.who):
         if contender is not Ours:
             contender.start()
@@ -54,7 +54,7 @@ def one_round(api, *, is_first):
     with fresh_arena(api) as arena:
         if "scale" in options.only:
             # The largest takes minutes, and varies little.
-            for count in (1, 10, 100) if is_first else (1, 10):
+            for count in (1, 10, 100) if is_last else (1, 10):
                 for measurement in scale.previews(arena, count):
                     record(*measurement)
             record(Ours.name, *next(scale.provider_round()))
@@ -62,7 +62,7 @@ def one_round(api, *, is_first):
 
 with api_proxy() as proxy:
     for number in range(options.rounds):
-        one_round(proxy, is_first=number == 0)
+        one_round(proxy, is_last=number == options.rounds - 1)
         if options.publish:
             report.publish(results)
 print(*report.tables(results).values(), sep="\n\n")

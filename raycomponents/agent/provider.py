@@ -96,7 +96,8 @@ class PodProvider:
             log(f"warning: node {node_id} is already gone")
 
     def terminate_nodes(self, node_ids: list[str]) -> None:
-        list(self._threads.map(self.terminate_node, node_ids))
+        """On starting, Ray also names every node that ever died, which is not worth a warning each."""
+        list(self._threads.map(self.terminate_node, self.pods.keys() & node_ids))
 
     def create_node_with_resources_and_labels(
         self, node_config: Json, tags: dict[str, str], count: int, *_: Any

@@ -43,6 +43,7 @@ def run(cli: Any, arguments: list[str]) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(65536, hard)), hard))
     dashboards = _start_dashboard_alongside()
+    _steady_the_client_server()
     storage_folder = _choose_storage()
     credentials = {"--redis-username": "REDIS_USERNAME", "--redis-password": "REDIS_PASSWORD"}
     if "RAY_REDIS_ADDRESS" in os.environ:
@@ -67,6 +68,22 @@ def _start_dashboard_alongside() -> list[Future[None]]:
         thread = ThreadPoolExecutor(1)
         Node.start_api_server = lambda *args, **kwargs: started.append(thread.submit(start, *args, **kwargs))
     return started
+
+
+def _steady_the_client_server() -> None:
+    """It forks for each client, and gRPC's fork handlers crash a third of those children. Tasks keep the handlers."""
+    from ray._private.node import Node
+
+    start = Node.start_ray_client_server
+
+    def without_fork_handlers(node: Any) -> None:
+        before = os.environ.copy()
+        os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+        start(node)
+        os.environ.pop("GRPC_ENABLE_FORK_SUPPORT")
+        os.environ.update(before)
+
+    Node.start_ray_client_server = without_fork_handlers
 
 
 def _choose_storage() -> Path | None:

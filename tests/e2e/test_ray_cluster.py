@@ -63,8 +63,9 @@ def test_the_ingress_needs_the_token(shared_stack, config):
     assert shared_stack.outputs()["rayClusters"]["train"]["ingressUrl"] == f"http://{host['Host']}"
 
 
-def test_a_foreign_pod_reaches_only_the_guarded_ports(shared_stack, ns):
+def test_a_foreign_pod_reaches_only_the_guarded_ports(shared_stack, ns, request):
     ns.start_pod("foreign")
+    request.addfinalizer(lambda: ns.kubectl("delete", "pod", "foreign"))
     reached = {port: ns.reaches("foreign", "train-head-svc", port) for port in (6379, 8265, 10001, 8080)}
     assert reached == {6379: False, 8265: True, 10001: True, 8080: True}
     outputs = shared_stack.outputs()["rayClusters"]["train"]
@@ -75,8 +76,8 @@ def test_a_foreign_pod_reaches_only_the_guarded_ports(shared_stack, ns):
         ray.init(sys.argv[1])
         print(ray.get(ray.remote(lambda: 42).remote()))
     """
-    assert ns.python("foreign", client, outputs["address"], outputs["authToken"]) == 42
-    ns.kubectl("delete", "pod", "foreign")
+    # Several, since the server forks for each, and a fault there spares most.
+    assert [ns.python("foreign", client, outputs["address"], outputs["authToken"]) for _ in range(6)] == [42] * 6
 
 
 def test_a_second_up_changes_nothing(shared_stack, config):
