@@ -17,6 +17,7 @@ parser = argparse.ArgumentParser(prog="python -m dev.bench", description=__doc__
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
 parser.add_argument("--who", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+parser.add_argument("--clusters", type=int, nargs="+", default=[1, 10, 100], help="how many to preview")
 parser.add_argument("--publish", action="store_true", help="write the figures into docs/performance.md")
 options = parser.parse_args()
 results = defaultdict(lambda: defaultdict(list))
@@ -40,7 +41,7 @@ def fresh_arena(api):
         arena.clear()
 
 
-def one_round(api, *, is_last):
+def one_round(api):
     for contender in (CONTENDERS[name] for name in options.who):
         if contender is not Ours:
             contender.start()
@@ -53,16 +54,15 @@ def one_round(api, *, is_last):
             record(report.FLOOR, row, figure)
     with fresh_arena(api) as arena:
         if "scale" in options.only:
-            # The largest takes minutes, and varies little.
-            for count in (1, 10, 100) if is_last else (1, 10):
+            for count in options.clusters:
                 for measurement in scale.previews(arena, count):
                     record(*measurement)
             record(Ours.name, *next(scale.provider_round()))
 
 
 with api_proxy() as proxy:
-    for number in range(options.rounds):
-        one_round(proxy, is_last=number == options.rounds - 1)
+    for _ in range(options.rounds):
+        one_round(proxy)
         if options.publish:
             report.publish(results)
 print(*report.tables(results).values(), sep="\n\n")

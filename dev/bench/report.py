@@ -25,7 +25,8 @@ def _figure(samples):
     if not samples:
         return ""
     digits = 0 if median(samples) >= 60 else 1 if median(samples) >= 1 else 2
-    return f"{median(samples):.{digits}f} ({min(samples):.{digits}f} to {max(samples):.{digits}f})"
+    spread = f" ({min(samples):.{digits}f} to {max(samples):.{digits}f})" if len(samples) > 1 else ""
+    return f"{median(samples):.{digits}f}{spread}"
 
 
 def _ratio(above, below, digits=1):
@@ -84,6 +85,9 @@ def publish(results):
     page = ROOT / "docs/performance.md"
     text = page.read_text()
     for name, table in tables(results).items():
+        if table.count("\n") < 2:  # Nothing of this table was measured.
+            continue
         text = re.sub(f"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{table}\n\g<2>", text, count=1)
     page.write_text(text)
-    (ROOT / "docs/performance.svg").write_text(chart(results))
+    if any(COLOURS.keys() <= by.keys() for by in results.values()):
+        (ROOT / "docs/performance.svg").write_text(chart(results))

@@ -53,6 +53,11 @@ def test_a_nodes_whole_life(server, capsys):
     assert (provider.non_terminated_nodes({}), provider.is_terminated(nodes[0])) == ([floor], True)
 
 
+def test_nodes_that_died_before_the_autoscaler_started_are_no_news(server, capsys):
+    provider_of(server).terminate_nodes(["long gone", "gone too"])
+    assert (capsys.readouterr().err, server.calls) == ("", [])
+
+
 def test_a_round_is_one_list_call_at_a_thousand_nodes(server):
     for ordinal in range(1000):
         server.add(f"c-g-{ordinal}")

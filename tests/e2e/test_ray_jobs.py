@@ -68,7 +68,7 @@ def test_its_own_cluster_is_released_burst_pods_and_all(stack, image):
 
 def test_a_failure_is_retried_and_then_keeps_only_the_head_for_a_while(stack):
     ns = stack.namespace
-    job = {"entrypoint": "echo try $RAYCOMPONENTS_ATTEMPT; exit 7", "retries": 1, "keepOnFailureSeconds": 12}
+    job = {"entrypoint": "echo try $RAYCOMPONENTS_ATTEMPT; exit 7", "retries": 1, "keepOnFailureSeconds": 25}
     output = stack.configure(rayJobs={"etl": {**job, "cluster": ray_cluster(), "wait": True}}).failing_up()
     assert "try 2" in output
     assert "change its runId" in output
