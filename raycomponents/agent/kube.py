@@ -11,16 +11,10 @@ import urllib.request
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from .objects import is_leaving, name_of, uid_of
+from .objects import API_GROUPS, is_leaving, name_of, uid_of
 from .runtime import NETWORK_ERRORS, Json, address, in_background, log
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_GROUPS = {
-    "deployments": "apis/apps/v1",
-    "ingresses": "apis/networking.k8s.io/v1",
-    "jobs": "apis/batch/v1",
-    "statefulsets": "apis/apps/v1",
-}
 # 401: the token was rotated between our reading it and the server's.
 _PASSING = (0, 401, 429, 500, 502, 503, 504)
 
@@ -120,7 +114,7 @@ class Api:
             raise ApiError(0, f"the Kubernetes API did not answer: {error}") from None
 
     def _request(self, method: str, path: str, body: Json | None, query: Mapping[str, str]) -> urllib.request.Request:
-        group = _GROUPS.get(path.partition("/")[0], "api/v1")
+        group = API_GROUPS.get(path.partition("/")[0], "api/v1")
         url = f"{self._url}/{group}/namespaces/{self._namespace}/{path}?{urllib.parse.urlencode(query)}"
         headers = {
             # Read for each call, since the kubelet replaces it.

@@ -2,6 +2,15 @@
 
 from .runtime import Json
 
+# Where the API serves each resource that is not in api/v1.
+API_GROUPS = {
+    "cronjobs": "apis/batch/v1",
+    "deployments": "apis/apps/v1",
+    "ingresses": "apis/networking.k8s.io/v1",
+    "jobs": "apis/batch/v1",
+    "statefulsets": "apis/apps/v1",
+}
+
 
 def name_of(resource: Json) -> str:
     return str(resource["metadata"]["name"])

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import httpx
 import httpx_ws
 
+from ..agent.objects import API_GROUPS
 from ..agent.runtime import Json
 from .credentials import sign_in
 from .errors import Failure
@@ -16,12 +17,6 @@ from .target import Target
 
 T = TypeVar("T")
 
-_GROUPS = {
-    "cronjobs": "apis/batch/v1",
-    "deployments": "apis/apps/v1",
-    "jobs": "apis/batch/v1",
-    "statefulsets": "apis/apps/v1",
-}
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
@@ -106,7 +101,7 @@ class Kube:
 
     def _url(self, path: str) -> str:
         scope = f"namespaces/{quote(self.namespace, safe='')}/" if self.namespace else ""
-        return f"/{_GROUPS.get(path.partition('/')[0], 'api/v1')}/{scope}{path}"
+        return f"/{API_GROUPS.get(path.partition('/')[0], 'api/v1')}/{scope}{path}"
 
     @contextmanager
     def _worded(self) -> Iterator[None]:
