@@ -1,15 +1,21 @@
 """Reads a stack's config from its file, as the Pulumi CLI would hand it to the program."""
 
-import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..core.errors import Fault, KeyPath, refuse
 from ..core.merge import merge_maps
 from ..core.yaml_files import read_documents
 from .errors import Failure, unknown
 
 MASK = "masked"
+
+# YAML takes only a plain space as the end of `secure:`. With another kind, or none, it reads all of it as one word.
+_ODD_SPACE = r"(?:[^\S \t\r\n]|[\u200b\u2060\ufeff])"
+_MISTYPED_SECURE = re.compile(rf"{_ODD_SPACE}+secure(:|$)|secure{_ODD_SPACE}+(:|$)|secure:({_ODD_SPACE}|v1:)")
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ def read_stack(start: Path, stack: str | None) -> StackFile:
     document = _mapping_in(path)
     defaults = {key: _default_in(declared) for key, declared in _config_in(project, "Pulumi.yaml", name).items()}
     given = _config_in(document, path.name, name)
+    cause = "`secure:` has a non-breaking space beside it, or no space after it, so it is read as plain text"
+    refuse(Fault(place, f"{cause}; retype it with plain spaces") for place in _mistyped_secrets(given, ()))
     config = {key: value for key, value in defaults.items() if value is not None}
     config |= {key: _over(config.get(key), value) for key, value in given.items() if value is not None}
     masked = {key: _masked(value) for key, value in config.items()}
@@ -63,9 +71,6 @@ def _choose(folder: Path, stack: str | None) -> tuple[str, Path]:
 def _mapping_in(path: Path) -> dict[str, Any]:
     try:
         documents = read_documents(path) or [{}]
-        json.dumps(documents)  # The form in which config reaches a program.
-    except TypeError:
-        raise Failure(f"{path.name} has a value with a tag such as !!binary; remove the tag") from None
     except ValueError as error:
         raise Failure(f"{path.name} {error}") from None
     if len(documents) > 1:
@@ -89,6 +94,18 @@ def _default_in(declared: Any) -> Any:
 def _over(default: Any, value: Any) -> Any:
     """With no default to merge over, a null must stay, since it deletes from an included file."""
     return merge_maps(default, value) if default and isinstance(default, dict) and isinstance(value, dict) else value
+
+
+def _mistyped_secrets(tree: Any, place: KeyPath) -> Iterator[KeyPath]:
+    """A place never ends in the mistyped key, which may hold the ciphertext."""
+    if isinstance(tree, list):
+        for index, item in enumerate(tree):
+            yield from _mistyped_secrets(item, (*place, index))
+    elif any(_MISTYPED_SECURE.match(str(word)) for word in (tree if isinstance(tree, dict) else [tree])):
+        yield place
+    elif isinstance(tree, dict):
+        for key, item in tree.items():
+            yield from _mistyped_secrets(item, (*place, str(key) if place else str(key).rpartition(":")[2]))
 
 
 def _masked(value: Any) -> Any:

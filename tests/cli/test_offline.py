@@ -67,6 +67,26 @@ def test_faults(project, cli, before, after, message):
     assert any(message in fault["message"] for fault in verdict["faults"])
 
 
+@pytest.mark.parametrize("layout", ["{{{}}}", "\n      {}"])
+@pytest.mark.parametrize(
+    "start",
+    ["secure:\xa0", "secure:\u202f", "secure:\u200b", "secure:", "\xa0secure: ", "\xa0secure:\xa0", "secure\xa0: "],
+)
+def test_a_secure_value_with_an_odd_space_is_not_taken_for_text(project, cli, layout, start):
+    secrets = f"config:\n  raycomponents:secrets:\n    hf: {layout.format(f'{start}v1:ciphertext')}\n"
+    (project / "Pulumi.prod.yaml").write_text(secrets, encoding="utf-8")
+    for command in ("validate", "render"):
+        said = cli(command, "-C", project, exits=1).stderr
+        assert "secrets.hf: `secure:` has a non-breaking space" in said
+        assert "ciphertext" not in said
+
+
+@pytest.mark.parametrize("text", ["secure", "secure:v1", "secure: yes", "Attention\xa0: secure:\xa0oui"])
+def test_text_may_mention_secure(project, cli, text):
+    (project / "Pulumi.prod.yaml").write_text(STACK.replace("python etl.py", json.dumps(text)))
+    cli("validate", "-C", project)
+
+
 def test_render_masks_every_secret(project, cli):
     text = cli("render", "-C", project).stdout
     objects = list(yaml.safe_load_all(text))
