@@ -42,7 +42,7 @@ def convert_file(file: BinaryIO, others: Path | None, as_json: bool) -> None:
 
 
 def _named(documents: list[Any]) -> str:
-    return ", ".join(f"{each.get('kind')}/{(each.get('metadata') or {}).get('name')}" for each in documents)
+    return ", ".join(f"{each['kind']}/{each['metadata']['name']}" for each in documents)
 
 
 def _save(documents: list[Any], path: Path) -> None:

@@ -17,13 +17,8 @@ class _Dumper(yaml.CSafeDumper):
         style = "|" if "\n" in text else "'" if _MISREAD_IN_GO.fullmatch(text) else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
-    def represent_whole_number(self, number: int) -> yaml.ScalarNode:
-        """A number that was read as 0755 is written so again."""
-        return self.represent_scalar("tag:yaml.org,2002:int", str(number))
-
 
 _Dumper.add_representer(str, _Dumper.represent_text)
-_Dumper.add_multi_representer(int, _Dumper.represent_whole_number)
 
 
 def as_yaml(*documents: Any, compact: bool = False) -> str:

@@ -9,7 +9,7 @@ from ..core.pod_options import PodOptions
 
 POD_OPTIONS = frozenset(map(to_camel, PodOptions.model_fields))
 # A role's own items are added to the entry's, so these can be shared item by item.
-_BY_ITEM = {"env", "labels", "annotations", "nodeSelector", "volumes", "rayStartParams", "customResources"}
+_BY_ITEM = {"env", "labels", "annotations", "nodeSelector", "volumes", "customResources"}
 
 
 def hoist(roles: Sequence[Manifest], options: Collection[str]) -> Manifest:

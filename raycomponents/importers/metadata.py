@@ -7,6 +7,8 @@ from ..agent.labels import QUEUE
 from ..core.merge import Manifest
 from .reader import Reader
 
+NO_POD_GROUP = "no PodGroup is made; use `queue`, or give the pods your scheduler's name and labels"
+
 _SET_BY_THE_SERVER = {
     *("creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generation"),
     *("managedFields", "resourceVersion", "selfLink", "uid"),
@@ -46,7 +48,7 @@ class Metadata:
         for field, rest in (("labels", self.labels), ("annotations", self.annotations)):
             for key in rest:
                 if key.startswith(_GANG_LABELS):
-                    why = "no PodGroup is made; use `queue`, or give the pods your scheduler's name and labels"
+                    why = NO_POD_GROUP
                 else:
                     why = "no custom resource exists to carry it; for pods, put it in their template"
                 self.reader.note(field, key, message=f"has no effect here: {why}")

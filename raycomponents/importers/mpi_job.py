@@ -3,7 +3,7 @@
 from ..core.merge import Manifest, present
 from ..core.resources import gpu_count
 from .hoisting import POD_OPTIONS, hoist
-from .metadata import Metadata, check_manager, check_not_suspended
+from .metadata import NO_POD_GROUP, Metadata, check_manager, check_not_suspended
 from .mpi_pods import launcher_command, mpi_pod, take_sshd, worker_command
 from .pods import Pod
 from .reader import Reader
@@ -79,8 +79,5 @@ def _run_policy(policy: Reader, metadata: Metadata) -> Manifest:
     if (retries := policy.count("backoffLimit")) is None:
         policy.note("backoffLimit", message="defaults to 0 here, not 6: a launch that waits needs no second try")
     policy.no_effect("ttlSecondsAfterFinished", because="the launcher and its log stay until the job leaves the stack")
-    policy.no_effect(
-        "schedulingPolicy",
-        because="no PodGroup is made; use `queue`, or give the pods your scheduler's name and labels",
-    )
+    policy.no_effect("schedulingPolicy", because=NO_POD_GROUP)
     return present(retries=retries or None, deadlineSeconds=policy.count("activeDeadlineSeconds"), queue=queue)

@@ -4,11 +4,10 @@ import shlex
 
 from ..agent import labels
 from ..core.merge import Manifest
-from .pods import Pod
+from .pods import PROBES, Pod
 from .reader import Reader
 from .shell import is_expanded, script_of, split_ending, with_shell_references
 
-_OUR_VOLUMES = ("raycomponents",)
 _SSHD = r"(?:\S*/)?sshd(?: [^;&|\n]*)?"
 _IDLE = r"(?:\S*/)?sleep (?:inf|infinity|\d+[smhd]?)|tail -f /dev/null|while (?:true|:); do sleep \w+; done"
 _SSH_PORTS = ("22", "2222", "ssh")
@@ -17,8 +16,8 @@ _ON_WORKER = "ON_MPI_WORKER"
 
 def mpi_pod(role: Reader, key: str, restart_policy: str) -> Pod:
     pod = Pod(role, key, "mpi")
-    pod.leave_to_us(restart_policy=restart_policy, labels=(labels.MPI_JOB, labels.MPI_ROLE), volumes=_OUR_VOLUMES)
-    for probe in ("readinessProbe", "livenessProbe", "startupProbe"):
+    pod.leave_to_us(restart_policy=restart_policy, labels=(labels.MPI_JOB, labels.MPI_ROLE))
+    for probe in PROBES:
         if str(pod.main.get(probe, {}).get("tcpSocket", {}).get("port")) in _SSH_PORTS:
             del pod.main[probe]
             pod.note_main(probe, message="has no effect here: the launch waits for our own sshd on every worker")
@@ -30,7 +29,7 @@ def mpi_pod(role: Reader, key: str, restart_policy: str) -> Pod:
 
 
 def launcher_command(pod: Pod) -> Manifest:
-    if any("discover_hosts.sh" in word for word in _words(pod)):
+    if any("discover_hosts.sh" in word for word in pod.words()):
         pod.refuse_main("command", message="uses discover_hosts.sh, which is not supported: a job's size is fixed")
     return _as_option(pod, "command" if "command" in pod.main else "args")
 
@@ -41,12 +40,12 @@ def worker_command(pod: Pod) -> Manifest:
 
 def _as_option(pod: Pod, key: str) -> Manifest:
     """A command that Kubernetes expands stays in the template, since ours reaches the process as it is."""
-    return {} if any(map(is_expanded, _words(pod))) else {key: pod.take_words()}
+    return {} if any(map(is_expanded, pod.words())) else {key: pod.take_words()}
 
 
 def take_sshd(pod: Pod) -> str | None:
     """Takes out what only keeps a worker alive. Returns the job's `setup`, if steps must come before sshd."""
-    words = _words(pod)
+    words = pod.words()
     script = script_of(words)
     line = shlex.join(words) if script is None else script
     sshd, idle = split_ending(line, _SSHD), split_ending(line, _IDLE)
@@ -62,7 +61,3 @@ def take_sshd(pod: Pod) -> str | None:
     elif "sshd" in line:
         pod.refuse_main("command", message="is not supported: we start sshd; make it the last step, or leave it out")
     return None
-
-
-def _words(pod: Pod) -> list[str]:
-    return [*pod.main.get("command", []), *pod.main.get("args", [])]

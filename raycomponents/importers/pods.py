@@ -10,6 +10,9 @@ from ..core.resources import NVIDIA_GPU
 from .reader import Reader
 from .shell import is_expanded
 
+PROBES = ("readinessProbe", "livenessProbe", "startupProbe")
+
+_OUR_VOLUME = "raycomponents"
 _TEMPLATE = KubeType("core.v1.PodTemplateSpec")
 # Annotations whose key ends with a container's name.
 _PER_CONTAINER = ("container.apparmor.security.beta.kubernetes.io/", "node.gke.io/enable-writable-cgroups.")
@@ -48,6 +51,9 @@ class Pod:
     def refuse_main(self, *path: str | int, message: str) -> None:
         self.refuse("spec", "containers", 0, *path, message=message)
 
+    def words(self) -> list[str]:
+        return words_of(self.main)
+
     def take_words(self) -> list[str]:
         return [*self.main.pop("command", []), *self.main.pop("args", [])]
 
@@ -56,8 +62,8 @@ class Pod:
         self.main["env"] = [each for each in self.main.get("env", []) if each not in found]
         return found[-1] if found else None
 
-    def leave_to_us(self, *, restart_policy: str, labels: Collection[str], volumes: Collection[str]) -> None:
-        """`labels` and `volumes` are the names that our own template uses."""
+    def leave_to_us(self, *, restart_policy: str, labels: Collection[str]) -> None:
+        """`labels` are those that our own template sets."""
         if self.spec.pop("restartPolicy", restart_policy) != restart_policy:
             self.note("spec", "restartPolicy", message=f"has no effect here: it is {restart_policy} for these pods")
         for key in sorted(self.metadata.get("labels", {}).keys() & set(labels)):
@@ -67,7 +73,7 @@ class Pod:
             del self.metadata[key]
             self.note("metadata", key, message="has no effect here: only a pod's labels and annotations can be set")
         for index, volume in enumerate(self.spec.get("volumes", [])):
-            if volume.get("name") in volumes:
+            if volume.get("name") == _OUR_VOLUME:
                 self.refuse("spec", "volumes", index, "name", message="is the name of a volume of ours; rename it")
 
     def options(self) -> Manifest:
@@ -137,6 +143,10 @@ class Pod:
             remedy = "if your code calls the Kubernetes API, set automountServiceAccountToken to true"
             self.note("spec", "serviceAccountName", message=f"is kept, but its API token is not mounted; {remedy}")
         return account
+
+
+def words_of(container: Manifest) -> list[str]:
+    return [*container.get("command", []), *container.get("args", [])]
 
 
 def env_value(variable: Manifest) -> str | Manifest | None:

@@ -7,33 +7,26 @@ from ..agent import labels
 from ..core.merge import Manifest
 from ..core.resources import size_of
 from ..ray.nodes import DEFAULT_SERVE_PORT
-from .pods import Pod
-from .ray_start import start_options
+from .pods import PROBES, Pod, words_of
+from .ray_start import HEAD_PORTS, NODE_PORTS, start_options
 from .reader import Reader
 
 _OUR_LABELS = (labels.RAY_CLUSTER, labels.RAY_GROUP, labels.RAY_NODE_TYPE, "ray.io/is-ray-node")
 _KUBERAY_VARIABLE = re.compile(r"\$[({]?(FQ_RAY_IP|RAY_IP|RAY_PORT|RAY_CLUSTER_NAMESPACE)\b")
 # A probe is merged over ours, whose timing would otherwise show through.
 _KUBERNETES_TIMING = {"periodSeconds": 10, "failureThreshold": 3}
-# Each port that we declare: the flag that moves it, and its default.
-_NODE_PORTS = {"metrics": ("metrics-export-port", 8080)}
-_HEAD_PORTS = {
-    "gcs-server": ("port", 6379),
-    "dashboard": ("dashboard-port", 8265),
-    "client": ("ray-client-server-port", 10001),
-}
 
 
 def node_options(
     group: Reader, pod: Pod, params_key: str, *, is_head: bool, overwrites: bool, serve_port: int | None
 ) -> Manifest:
-    pod.leave_to_us(restart_policy="Always", labels=_OUR_LABELS, volumes=["raycomponents"])
+    pod.leave_to_us(restart_policy="Always", labels=_OUR_LABELS)
     start = start_options(group, params_key, pod, overwrites=overwrites)
     _drop_our_ports(pod, start.get("rayStartParams", {}), is_head, serve_port)
     _drop_ray_stop(pod)
     _drop_wait_for_head(pod)
     _check_variables(pod, start)
-    for probe in pod.main.keys() & {"readinessProbe", "livenessProbe", "startupProbe"}:
+    for probe in pod.main.keys() & PROBES:
         pod.main[probe] = {**_KUBERNETES_TIMING, **pod.main[probe]}
     if unsized := [name for name in ("cpu", "memory") if size_of(pod.main, name) is None]:
         message = f"has no {' or '.join(unsized)}, so our small default applies, where Ray would take the machine's"
@@ -42,7 +35,7 @@ def node_options(
 
 
 def _drop_our_ports(pod: Pod, params: Manifest, is_head: bool, serve_port: int | None) -> None:
-    flags = {**_NODE_PORTS, **(_HEAD_PORTS if is_head else {})}
+    flags = {**NODE_PORTS, **(HEAD_PORTS if is_head else {})}
     ours = {str(params.get(flag, default)): name for name, (flag, default) in flags.items()}
     if is_head or serve_port:
         ours[str(serve_port or DEFAULT_SERVE_PORT)] = "serve"
@@ -72,7 +65,7 @@ def _drop_ray_stop(pod: Pod) -> None:
 def _drop_wait_for_head(pod: Pod) -> None:
     steps = pod.spec.get("initContainers", [])
     for index, step in list(enumerate(steps)):
-        script = " ".join([*step.get("command", []), *step.get("args", [])])
+        script = " ".join(words_of(step))
         if re.search(r"until (nslookup|ray health-check)\b[^;]*\$[({]?(FQ_)?RAY_IP\b.*done\W*$", script, re.DOTALL):
             steps.remove(step)
             pod.note("spec", "initContainers", index, message="has no effect here: workers wait for the head anyway")

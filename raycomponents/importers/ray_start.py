@@ -12,18 +12,21 @@ from .pods import Pod
 from .reader import Reader
 from .shell import script_of, split_ending, with_shell_references
 
+# Each port that we declare: the flag that moves it, and its default.
+NODE_PORTS = {"metrics": ("metrics-export-port", 8080)}
+HEAD_PORTS = {
+    "gcs-server": ("port", 6379),
+    "dashboard": ("dashboard-port", 8265),
+    "client": ("ray-client-server-port", 10001),
+}
+
 _RAY_START = r'"?\$[{(]?KUBERAY_GEN_RAY_START_CMD[})]?"?|ray start(?: [^;&|<>\n]*)?'
 # We raise this limit too, as far as the machine allows. In `setup`, asking for more would stop the pod.
 _OPEN_FILES = re.compile(r"^ulimit -n 65536\s*(;|&&|\n|$)\s*")
 _AS_WE_SET_THEM = {
-    "block": "true",
     "dashboard-host": "0.0.0.0",
-    "dashboard-port": "8265",
-    "head": "true",
-    "metrics-export-port": "8080",
-    "no-monitor": "true",
-    "port": "6379",
-    "ray-client-server-port": "10001",
+    **dict.fromkeys(("block", "head", "no-monitor"), "true"),
+    **{flag: str(default) for flag, default in (NODE_PORTS | HEAD_PORTS).values()},
 }
 _NO_EFFECT = {
     "address": "workers find the head by themselves",
