@@ -1,5 +1,7 @@
 """MPIJob, in Kubeflow's form and in that of batch.test.bdap.com."""
 
+from collections.abc import Iterator
+
 from ..core.merge import Manifest, present
 from ..core.resources import gpu_count
 from .hoisting import POD_OPTIONS, hoist
@@ -50,8 +52,8 @@ def bdap_job(spec: Reader, metadata: Metadata) -> Manifest:
 def _job(spec: Reader, launcher: Pod, worker: Pod | None, *, workers: int, slots: int, as_worker: bool) -> Manifest:
     spec.note(message="gets a NetworkPolicy: only the job's own pods may connect to it")
     default_slots = gpu_count((worker or launcher).main) or 1
+    setup = _worker_setup(worker, launcher) if worker else None
     command = launcher_command(launcher)
-    setup = take_sshd(worker) if worker else None
     launcher_options = launcher.options()
     # With no workers, our spec still wants an image for them.
     worker_options = (
@@ -59,6 +61,8 @@ def _job(spec: Reader, launcher: Pod, worker: Pod | None, *, workers: int, slots
     )
     if as_worker and "gpu" in worker_options:
         launcher_options.setdefault("gpu", 0)  # Ours would give it the workers' GPUs.
+    if as_worker and (inherited := list(_left_unset(launcher_options, worker_options))):
+        spec.note("runLauncherAsWorker", message=f"also gives the launcher the workers' {', '.join(inherited)}")
     return present(
         **hoist([launcher_options, worker_options], _SHAREABLE),
         **command,
@@ -68,6 +72,26 @@ def _job(spec: Reader, launcher: Pod, worker: Pod | None, *, workers: int, slots
         launcher=launcher_options,
         worker={"replicas": workers, **worker_options},
     )
+
+
+def _worker_setup(worker: Pod, launcher: Pod) -> str | None:
+    """Notes any change in whether the image's entrypoint runs: here the launcher decides that for workers too."""
+    had_command, had_args = "command" in worker.main, "args" in worker.main
+    setup = take_sshd(worker)
+    if had_args and not had_command and "command" in launcher.main:
+        remedy = "if workers need it, write the launcher's command as args"
+        worker.note_main("args", message=f"skips the image's entrypoint here, as the launcher has a command; {remedy}")
+    elif had_command and "command" not in worker.main and "command" not in launcher.main:
+        remedy = "to skip it, give the launcher a command"
+        worker.note_main("command", message=f"no longer replaces the image's entrypoint, which runs first; {remedy}")
+    return setup
+
+
+def _left_unset(launcher: Manifest, worker: Manifest) -> Iterator[str]:
+    """The workers' options that a launcher takes on when it is one of them."""
+    for key in sorted(worker.keys() & POD_OPTIONS - {"podTemplate"}):
+        if key not in launcher or (isinstance(worker[key], dict) and worker[key].keys() - launcher[key].keys()):
+            yield key
 
 
 def _run_policy(policy: Reader, metadata: Metadata) -> Manifest:

@@ -41,6 +41,30 @@ def test_a_launcher_without_a_command_keeps_its_entrypoint():
     assert (converted["args"], "command" in converted) == (["mpirun", "app"], False)
 
 
+@pytest.mark.parametrize(
+    ("launcher", "worker", "note"),
+    [
+        ("command", {"args": ["serve"]}, "args: skips the image's entrypoint"),
+        ("command", {"args": ["/usr/sbin/sshd", "-De"]}, "args: skips the image's entrypoint"),
+        ("command", {"command": ["serve"], "args": ["-v"]}, None),
+        ("command", {}, None),
+        ("args", {"command": ["/usr/sbin/sshd"]}, "command: no longer replaces the image's entrypoint"),
+        ("args", {"command": ["serve"]}, None),
+        ("args", {"args": ["/usr/sbin/sshd", "-De"]}, None),
+    ],
+)
+def test_a_change_in_whether_a_workers_entrypoint_runs_is_noted(launcher, worker, note):
+    noted = notes(mpi_job({launcher: ["mpirun", "app"]}, worker))
+    assert note in noted if note else "entrypoint" not in noted
+
+
+def test_what_a_launcher_takes_from_the_workers_is_noted():
+    launcher = {"command": ["mpirun"], "env": [{"name": "A", "value": "1"}]}
+    worker = {"spec": {"nodeSelector": {"pool": "ml"}}, "env": [{"name": "B", "value": "1"}], **TWO_GPUS}
+    assert "the workers' env, nodeSelector\n" in notes(mpi_job(launcher, worker, runLauncherAsWorker=True))
+    assert "the launcher the workers'" not in notes(mpi_job(launcher, worker)) + notes(mpi_job(runLauncherAsWorker=True))
+
+
 def test_a_command_that_kubernetes_expands_stays_in_the_template():
     command = ["mpirun", "-n", "$(N)", "app"]
     assert entry(mpi_job({"command": command}))["launcher"]["podTemplate"] == {
