@@ -1,5 +1,7 @@
 """KubeRay's Services and Ingress."""
 
+from collections.abc import Mapping
+
 from ..core.merge import Manifest, present
 from .metadata import Metadata
 from .reader import Reader
@@ -33,9 +35,12 @@ def service_type(reader: Reader, key: str) -> str | None:
 
 
 def head_service_options(spec: Reader, head: Reader, name: str) -> Manifest:
-    custom = service_options(head.section("headService"), f"{name}-head-svc")
+    service = head.section("headService")
+    custom = service_options(service, f"{name}-head-svc")
     annotations = {**custom.get("serviceAnnotations", {}), **spec.mapping("headServiceAnnotations")}
     kind = service_type(head, "serviceType")
+    if kind and isinstance(given := service.take("spec"), Mapping) and given.get("type") == "ClusterIP":
+        service.note("spec", "type", message=f"has no effect here: serviceType makes it {kind}; remove one of the two")
     return present(serviceType=custom.get("serviceType", kind), serviceAnnotations=annotations)
 
 

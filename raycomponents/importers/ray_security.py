@@ -11,7 +11,9 @@ from ..ray.nodes import ray_version_of
 from .metadata import Metadata
 from .pods import Pod, env_value
 from .reader import Reader
+from .shell import is_expanded
 
+_REDIS_VARIABLES = {"address": "RAY_REDIS_ADDRESS", "username": "REDIS_USERNAME", "password": "REDIS_PASSWORD"}
 _FROM_A_SECRET = "must come from a Secret, or it would show in the pod's spec; use valueFrom.secretKeyRef"
 
 
@@ -19,12 +21,15 @@ def auth(spec: Reader, pods: Sequence[Pod], declared_version: str | None) -> Man
     """`pods` begins with the head."""
     options = spec.section("authOptions")
     options.unsupported("enableK8sTokenAuth", because="Ray pods get no API token; use `mode: token` alone")
-    modes = [variable.get("value") for pod in pods if (variable := pod.take_variable("RAY_AUTH_MODE"))]
-    mode = options.choice("mode", "token", "disabled") or next(iter(modes), None)
-    source = _token_source(pods)
+    mode, source = _mode(options, pods), _token_source(pods)
     if secret := options.text("secretName"):
-        source = {"secretKeyRef": {"name": secret, "key": TOKEN_KEY}}
+        named = {"secretKeyRef": {"name": secret, "key": TOKEN_KEY}}
+        if source not in ({}, named):
+            options.note("secretName", message="replaces the Secret that RAY_AUTH_TOKEN names; keep one of the two")
+        source = named
     if mode == "disabled":
+        if source:
+            spec.note(message="runs without authentication, since its mode is disabled; its token has no effect")
         return {"enabled": False}
     if mode is None and (version := _version(pods[0], declared_version)) and is_too_old(version):
         spec.note(message=f"runs without authentication, since Ray {version} has none; 2.52 and later get a token")
@@ -35,6 +40,17 @@ def auth(spec: Reader, pods: Sequence[Pod], declared_version: str | None) -> Man
     elif not source:
         spec.note("authOptions", message="keeps its token in the Secret <name>-token, not <name>")
     return source
+
+
+def _mode(options: Reader, pods: Sequence[Pod]) -> str | None:
+    """One for the whole cluster: the field's, else that of the first pod with the variable."""
+    given = {pod: variable.get("value") for pod in pods if (variable := pod.take_variable("RAY_AUTH_MODE"))}
+    mode = options.choice("mode", "token", "disabled") or next(iter(given.values()), None)
+    in_effect = "disabled" if mode == "disabled" else "token"
+    for pod, value in given.items():
+        if value != in_effect:
+            pod.note_main("env", "RAY_AUTH_MODE", message="has no effect here: set authOptions.mode, for all pods")
+    return mode
 
 
 def _token_source(pods: Sequence[Pod]) -> Manifest:
@@ -72,13 +88,24 @@ def fault_tolerance(spec: Reader, head: Pod, metadata: Metadata) -> Manifest:
     if options:
         options.require("redisAddress")
     elif by_annotation:
-        names = {"address": "RAY_REDIS_ADDRESS", "username": "REDIS_USERNAME", "password": "REDIS_PASSWORD"}
-        redis = {key: env_value(variable) for key, name in names.items() if (variable := head.take_variable(name))}
-        if "address" not in redis:
-            head.refuse_main("env", message="needs RAY_REDIS_ADDRESS, since ray.io/ft-enabled is set")
+        redis = _redis_from_variables(head)
     if not isinstance(redis.get("password", {}), dict):
         (options or spec).refuse("redisPassword" if options else "REDIS_PASSWORD", message=_FROM_A_SECRET)
     return present(redis=redis)
+
+
+def _redis_from_variables(head: Pod) -> Manifest:
+    redis: Manifest = {}
+    for key, name in _REDIS_VARIABLES.items():
+        if variable := head.take_variable(name):
+            redis[key] = env_value(variable)
+            if redis[key] is None:
+                head.note_main("env", name, message="has no effect here: of valueFrom, only secretKeyRef is read")
+            elif is_expanded(variable.get("value", "")):
+                head.note_main("env", name, message="is taken as written: no $(NAME) is filled in; write the value")
+    if not isinstance(redis.get("address"), str):
+        head.refuse_main("env", message="needs RAY_REDIS_ADDRESS with a plain value, since ray.io/ft-enabled is set")
+    return redis
 
 
 def _credential(options: Reader, key: str) -> str | Manifest | None:

@@ -1,6 +1,7 @@
 """How a KubeRay node starts: its command and its `ray start` flags, as our `setup` and `rayStartParams`."""
 
 import json
+import math
 import re
 import shlex
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from ..core.errors import gathering
 from ..core.merge import Manifest, present
 from ..core.quantities import amount, spelled
+from ..core.resources import is_gpu
 from .pods import Pod
 from .reader import Reader
 from .shell import script_of, split_ending, with_shell_references
@@ -55,6 +57,8 @@ def start_options(group: Reader, params_key: str, pod: Pod, *, overwrites: bool)
     custom = _take_custom_resources(params)
     _add_group_resources(group, params, custom)
     if labels := group.mapping("labels"):
+        if "labels" in params:
+            group.note("labels", message="replaces the flag `labels` of ray start; keep one of the two")
         params["labels"] = ",".join(f"{key}={value}" for key, value in sorted(labels.items()))
         pod.metadata["labels"] = {**pod.metadata.get("labels", {}), **labels}
     return present(rayStartParams=params, customResources=custom, setup=setup or None)
@@ -124,7 +128,12 @@ def _add_group_resources(group: Reader, params: Manifest, custom: Manifest) -> N
     for name, size in group.mapping("resources").items():
         with gathering(group.report.faults, *group.path, "resources", name):
             number = amount(spelled(size))
-            if name.lower() in _BUILT_IN:
-                params[_BUILT_IN[name.lower()]] = f"{number.normalize():f}"
+            flag = _BUILT_IN.get(name.lower())
+            if flag in params or name in custom:
+                group.note("resources", name, message="replaces what ray start's flags say of it; keep one of the two")
+            if flag:
+                params[flag] = str(math.ceil(number))  # Ray takes only whole ones, so KubeRay rounds up too.
             else:
                 custom[name] = float(number)
+            if not flag and is_gpu(name):
+                group.note("resources", name, message="becomes a custom resource; to set Ray's GPU count, name it GPU")

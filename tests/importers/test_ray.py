@@ -139,6 +139,57 @@ def test_saved_state_comes_from_the_field_or_the_older_annotation():
     assert entry(cluster(gcsFaultToleranceOptions={"backend": "rocksdb"}))["gcsFaultTolerance"] == {"volume": {}}
 
 
+def variables(**given):
+    env = [{"name": name, "valueFrom" if isinstance(each, dict) else "value": each} for name, each in given.items()]
+    return {"template": template(env=env)}
+
+
+FROM_MAP = {"configMapKeyRef": {"name": "c", "key": "k"}}
+SAVES_STATE = {"annotations": {"ray.io/ft-enabled": "true"}}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "note"),
+    [
+        (cluster({"labels": {"a": "b"}, "rayStartParams": {"labels": "c=d"}}), "labels: replaces the flag"),
+        (cluster({"resources": {"CPU": 1}, "rayStartParams": {"num-cpus": 2}}), "resources.CPU: replaces"),
+        (cluster({"resources": {"a": 1}, "rayStartParams": {"resources": '{"a": 2}'}}), "resources.a: replaces"),
+        (cluster({"resources": {"nvidia.com/gpu": 1}}), "becomes a custom resource"),
+        (
+            cluster({"serviceType": "LoadBalancer", "headService": {"spec": {"type": "ClusterIP"}}}),
+            "headService.spec.type: has no effect here: serviceType makes it LoadBalancer",
+        ),
+        (cluster(variables(RAY_AUTH_MODE=FROM_MAP)), "RAY_AUTH_MODE: has no effect"),
+        (cluster(variables(RAY_AUTH_MODE="k8s")), "RAY_AUTH_MODE: has no effect"),
+        (cluster(variables(RAY_AUTH_MODE="token"), authOptions={"mode": "disabled"}), "RAY_AUTH_MODE: has no effect"),
+        (cluster(variables(RAY_AUTH_MODE="disabled"), variables(RAY_AUTH_MODE="token")), "RAY_AUTH_MODE: has no"),
+        (cluster(variables(RAY_AUTH_TOKEN=FROM_SECRET), authOptions={"secretName": "s"}), "secretName: replaces"),
+        (cluster(authOptions={"mode": "disabled", "secretName": "s"}), "its token has no effect"),
+        (
+            cluster(variables(RAY_REDIS_ADDRESS="r:1", REDIS_USERNAME=FROM_MAP), metadata=SAVES_STATE),
+            "REDIS_USERNAME: has no effect",
+        ),
+        (cluster(variables(H="r", RAY_REDIS_ADDRESS="$(H):1"), metadata=SAVES_STATE), "is taken as written"),
+    ],
+)
+def test_a_setting_that_loses_to_another_or_changes_its_meaning_is_noted(manifest, note):
+    assert note in notes(manifest)
+
+
+def test_settings_that_agree_get_no_note():
+    role = variables(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN={"secretKeyRef": {"name": "s", "key": "auth_token"}})
+    assert "AUTH" not in notes(cluster(role, role, authOptions={"mode": "token", "secretName": "s"}))
+
+
+@pytest.mark.parametrize("source", [FROM_MAP, FROM_SECRET])
+def test_the_address_of_redis_must_be_written_out(source):
+    assert "with a plain value" in refusal(cluster(variables(RAY_REDIS_ADDRESS=source), metadata=SAVES_STATE))
+
+
+def test_a_part_of_a_cpu_is_rounded_up():
+    assert entry(cluster({"resources": {"CPU": "1500m"}}))["head"]["rayStartParams"] == {"num-cpus": "2"}
+
+
 def test_no_message_quotes_a_secret():
     message = refusal(
         cluster(
