@@ -1,5 +1,6 @@
 """From a kubeconfig to an HTTP client. kr8s reads the file and runs its credential plugins."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,10 +25,7 @@ async def sign_in(target: Target) -> tuple[httpx.AsyncClient, str]:
             verify = await auth.ssl_context()  # type: ignore[no-untyped-call]
         client = httpx.AsyncClient(
             base_url=auth.server,
-            headers={
-                "User-Agent": "raycomponents",
-                **({"Authorization": f"Bearer {auth.token}"} if auth.token else {}),
-            },
+            headers={"User-Agent": "raycomponents", **_authorization(auth.token)},
             verify=verify,
             proxy=auth.proxy,
             timeout=_TIMEOUT,
@@ -44,6 +42,15 @@ async def sign_in(target: Target) -> tuple[httpx.AsyncClient, str]:
 
     client.event_hooks["request"].append(name_server)
     return client, target.namespace or _default_namespace(auth)
+
+
+def _authorization(token: str | None) -> dict[str, str]:
+    """httpx would quote a header that it cannot send."""
+    if not (token := (token or "").strip()):
+        return {}
+    if not re.fullmatch("[ -~]+", token):
+        raise ValueError("its token holds a line break or another stray character")
+    return {"Authorization": f"Bearer {token}"}
 
 
 def _default_namespace(auth: KubeAuth) -> str:

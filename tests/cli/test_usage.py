@@ -75,6 +75,16 @@ def test_a_damaged_kubeconfig_is_not_quoted(tmp_path, cli):
     assert "hunter2" not in said
 
 
+@pytest.mark.parametrize(
+    ("token", "code"), [("hunter2\n", 0), ("hunter2 ", 0), ("hunter2\nx", 1), ("hunter2\0", 1), ("hunter2\xa0x", 1)]
+)
+def test_a_token_with_a_stray_character_is_not_quoted(server, cli, tmp_path, token, code):
+    kubeconfig = json.loads((tmp_path / "kubeconfig").read_text())
+    kubeconfig["users"][0]["user"]["token"] = token
+    (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
+    assert "hunter2" not in cli("status", exits=code).output
+
+
 def test_no_key_is_left_on_disk(server, cli, tmp_path, monkeypatch):
     kubeconfig = json.loads((tmp_path / "kubeconfig").read_text())
     kubeconfig["users"][0]["user"]["client-key-data"] = "a2V5"
