@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import click
 
+from ..core import names
 from .errors import CLOSED_PIPE, INTERRUPTED, OWN_FAILURE, Failure
 from .target import Target
 from .terminal import say_json
@@ -37,6 +38,8 @@ def target_options(function: F) -> F:
 
     def remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
         if value:
+            if option.name == "namespace":
+                _check_namespace(value)
             setattr(context.ensure_object(Target), str(option.name), value)
 
     for flags, metavar, text in (
@@ -46,6 +49,14 @@ def target_options(function: F) -> F:
     ):
         function = click.option(*flags, metavar=metavar, help=text, expose_value=False, callback=remember)(function)
     return function
+
+
+def _check_namespace(name: str) -> None:
+    """It becomes part of a URL, where `..` would stand for every namespace."""
+    try:
+        names.dns_label(name)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def stack_options(function: F) -> F:
@@ -140,9 +151,17 @@ def logs(**options: Any) -> None:
     on_cluster(lambda kube: show_logs(kube, **options))
 
 
+def _in_utf8(context: click.Context, option: click.Parameter, words: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        "".join(words).encode()
+    except UnicodeEncodeError:
+        raise click.BadParameter("must be UTF-8; pass other bytes through standard input, with -i") from None
+    return words
+
+
 @command.command("exec")
 @click.argument("name")
-@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True, callback=_in_utf8)
 @click.option("-i", "--stdin", is_flag=True, help="Pass standard input on.")
 @click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
 @node_option

@@ -56,6 +56,14 @@ def test_mistakes(train, cli, words, message):
     assert message in cli(*words, exits=1).stderr
 
 
+@pytest.mark.parametrize(
+    "words", [*(["status", "-n", name] for name in ("..", ".", "a/b", "\udcff")), ["exec", "train", "--", "\udcff"]]
+)
+def test_what_cannot_be_part_of_a_url_is_wrong_usage(server, cli, words):
+    cli(*words, exits=2)
+    assert server.calls == []
+
+
 def test_no_cluster(server, cli):
     server.shutdown()
     server.server_close()
