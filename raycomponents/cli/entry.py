@@ -73,6 +73,10 @@ class Entry:
         """The Job of the latest run."""
         return next((job for job in reversed(self.objects["jobs"]) if role_of(job) == "supervisor"), None)
 
+    @property
+    def supervisor_has_ended(self) -> bool:
+        return self.supervisor is not None and is_finished(self.supervisor)
+
     @cached_property
     def run(self) -> Json:
         """The latest run's state. Empty until its supervisor has started, though a schedule's record holds the last."""

@@ -10,6 +10,7 @@ from ..agent.causes import Cause
 from ..agent.objects import annotation_of, has_ended, is_leaving, label_of, main_status
 from ..agent.runtime import Json
 from .entry import JOB_KINDS, STOPPED, Entry, is_ready
+from .errors import Failure
 from .problems import WAITS, burst_problems_of, is_burst, last_change_of, problems_of
 
 UNHEALTHY_PHASES = ("Error", "Failed")
@@ -24,6 +25,13 @@ def report_on(entry: Entry) -> Json:
         remedy = "If one was edited by hand, pulumi up --refresh may put it right."
         damage = Cause("Unreadable", f"one of its objects is not as we wrote it: {error!r}", remedy)
         return {**identity, "phase": "Error", "lastChange": None, "groups": [], "problems": [asdict(damage)]}
+
+
+def report_on_job(job: Entry) -> Json:
+    """For the commands that cannot go on without the run's state."""
+    if "run" not in (report := report_on(job)):
+        raise Failure(f"cannot read {job}: {report['problems'][0]['detail']}")
+    return report
 
 
 def _findings(entry: Entry) -> Json:

@@ -9,6 +9,7 @@ from ..agent.objects import has_ended, main_status, name_of, uid_of
 from ..agent.runtime import Json
 from .entry import JOB_KINDS, Entry
 from .errors import Failure
+from .health import report_on_job
 from .inventory import find, follow_entry
 from .kube import ApiFailure, Kube
 from .nodes import choose_pod, container_of
@@ -44,7 +45,9 @@ async def follow_job_log(kube: Kube, job: Entry, show: Callable[[str], None], **
         for pod in _pods_with_log(entry):
             log = logs.setdefault(uid_of(pod), PodLog(kube, pod, show, query))
             await log.catch_up(has_exited=_has_exited(pod))
-        if entry.result and all(logs[uid_of(pod)].is_complete for pod in _pods_with_log(entry)):
+        report_on_job(entry)  # A damaged record would never tell of the end.
+        is_over = entry.result or entry.supervisor_has_ended
+        if is_over and all(logs[uid_of(pod)].is_complete for pod in _pods_with_log(entry)):
             return
 
 

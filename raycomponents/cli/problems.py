@@ -73,7 +73,7 @@ def _stuck(entry: Entry, role: str, detail: str, remedy: str) -> Cause:
 
 def _silent_helpers(entry: Entry) -> Iterator[Cause]:
     """Those that show no fault, yet do not work."""
-    if entry.supervisor and is_finished(entry.supervisor) and "configmaps" not in entry.unreadable:
+    if entry.supervisor_has_ended and "configmaps" not in entry.unreadable:
         yield _stuck(entry, "supervisor", "its Job ended before the run did", RUN_AGAIN)
     ready_heads = {label_of(pod, labels.RAY_CLUSTER): pod for pod in entry.pods("head") if is_ready(pod)}
     for pod in entry.pods("autoscaler", "gateway"):

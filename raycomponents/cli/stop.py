@@ -9,7 +9,7 @@ from ..agent.objects import has_ended, name_of
 from ..agent.supervisor import Outcome
 from .entry import JOB_KINDS, STOPPED, Entry, created, role_of
 from .errors import Failure
-from .health import report_on
+from .health import report_on, report_on_job
 from .inventory import WORKLOADS, find, follow_entry
 from .kube import Kube
 from .nodes import shared_cluster_of
@@ -23,8 +23,7 @@ SHARED_PATIENCE_SECONDS = 20
 
 async def stop_job(kube: Kube, name: str, as_json: bool) -> None:
     job = await find(kube, name, JOB_KINDS, needs=["configmaps", "pods", *WORKLOADS])
-    if "run" not in (report := report_on(job)):
-        raise Failure(f"cannot stop {job}: {report['problems'][0]['detail']}")
+    report_on_job(job)  # Fails before anything is changed.
     if job.supervisor is None and not job.run and job.objects["cronjobs"]:
         message = f"{job} has no run to stop."
     else:

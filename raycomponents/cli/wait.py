@@ -3,9 +3,9 @@
 import asyncio
 
 from ..agent.runtime import Json
-from .entry import JOB_KINDS, Entry, is_finished
+from .entry import JOB_KINDS, Entry
 from .errors import Failure
-from .health import report_on
+from .health import report_on_job
 from .inventory import find, follow_entry
 from .kube import Kube
 from .logs import follow_job_log
@@ -36,12 +36,10 @@ async def _report_at_end(kube: Kube, job: Entry) -> Json:
     entries = follow_entry(kube, job)
     while True:
         job = await anext(entries)
-        report = report_on(job)
-        if "run" not in report:
-            raise Failure(f"cannot follow {job}: {report['problems'][0]['detail']}")
+        report = report_on_job(job)
         if job.result:
             return report
-        if job.supervisor and is_finished(job.supervisor):
+        if job.supervisor_has_ended:
             raise Failure(f"the supervisor of {job} ended with no result; see raycomponents status {job}")
         for problem in report["problems"]:
             if problem["reason"] not in told:

@@ -76,6 +76,21 @@ def test_waits_own_failures_are_not_the_jobs(server, cli):
     assert "ended with no result" in cli("wait", "pi", exits=125).stderr
 
 
+def test_following_a_log_ends_when_the_supervisor_has_ended_with_no_result(server, cli):
+    server.deploy(rayJobs={"etl": ETL})
+    server.logs["etl-supervisor-0"] = ["last"]
+    server.set_status("etl-supervisor-0", exited(1, phase="Failed"))
+    server.objects["jobs/etl-supervisor"]["status"] = {"conditions": [{"type": "Failed", "status": "True"}]}
+    assert cli("logs", "etl", "-f").stdout == "last\n"
+
+
+@pytest.mark.parametrize(("words", "code"), [("logs -f", 1), ("stop", 1), ("wait", 125), ("wait --logs", 125)])
+def test_a_damaged_record_is_no_traceback(server, cli, words, code):
+    server.deploy(mpiJobs={"pi": PI})
+    server.annotations("configmaps/pi-run")["raycomponents/run"] = "[oops"
+    assert "is not as we wrote it" in cli(*words.split(), "pi", exits=code).stderr
+
+
 def test_stop_leaves_the_ending_to_a_supervisor_that_acts(server, cli):
     server.deploy(mpiJobs={"pi": PI})
     server.save_run("pi", launched=1)
