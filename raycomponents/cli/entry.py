@@ -88,3 +88,8 @@ class Entry:
     @property
     def result(self) -> Json | None:
         return self.run.get("result")
+
+    @property
+    def was_stopped(self) -> bool:
+        """A program may exit with that code by itself, which is a failure and could be retried."""
+        return self.result is not None and self.result["exit_code"] == STOPPED and self.result["final"]

@@ -9,7 +9,7 @@ from ..agent import labels
 from ..agent.causes import Cause
 from ..agent.objects import annotation_of, has_ended, is_leaving, label_of, main_status
 from ..agent.runtime import Json
-from .entry import JOB_KINDS, STOPPED, Entry, is_ready
+from .entry import JOB_KINDS, Entry, is_ready
 from .errors import Failure
 from .problems import WAITS, burst_problems_of, is_burst, last_change_of, problems_of
 
@@ -51,8 +51,10 @@ def _findings(entry: Entry) -> Json:
 
 
 def _phase(entry: Entry, problems: list[Cause]) -> str:
+    if entry.was_stopped:
+        return "Stopped"
     if entry.result:
-        return {0: "Succeeded", STOPPED: "Stopped"}.get(entry.result["exit_code"], "Failed")
+        return "Failed" if entry.result["exit_code"] else "Succeeded"
     if any(problem.reason not in WAITS for problem in problems):
         return "Error"
     if any(problem.reason == "Queued" for problem in problems):

@@ -9,7 +9,7 @@ from ..agent.causes import Cause, cause_of, last_exit
 from ..agent.objects import condition_of, has_ended, is_leaving, label_of, main_status, name_of
 from ..agent.runtime import Json
 from ..agent.supervisor import RUN_AGAIN
-from .entry import NODE_ROLES, STOPPED, Entry, created, is_finished, is_ready, role_of, seconds_of
+from .entry import NODE_ROLES, Entry, created, is_finished, is_ready, role_of, seconds_of
 from .inventory import WORKLOADS, workload_in
 
 # These end by themselves once there is room.
@@ -92,7 +92,7 @@ def last_change_of(resource: Json) -> float:
 
 
 def _aftermath(entry: Entry, result: Json) -> Iterator[Cause]:
-    if result["exit_code"] not in (0, STOPPED):
+    if result["exit_code"] and not entry.was_stopped:
         again = "" if entry.objects["cronjobs"] else f" {RUN_AGAIN}"
         yield Cause("JobFailed", result["reason"], f"See raycomponents logs {entry}.{again}")
     held = [pod for pod in entry.pods("worker") if not is_leaving(pod) and not has_ended(pod)]

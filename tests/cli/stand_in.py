@@ -71,10 +71,9 @@ class StandIn(ThreadingHTTPServer):
         about = {"kind": kind, "name": name}
         self.add({"kind": "Event", "metadata": metadata, "involvedObject": about, "message": message})
 
-    def save_run(self, name, exit_code=None, **state):
-        ended = (
-            {} if exit_code is None else {"result": {"exit_code": exit_code, "reason": "why"}, "endedAt": time.time()}
-        )
+    def save_run(self, name, exit_code=None, final=True, **state):
+        result = {"exit_code": exit_code, "reason": "why", "final": final}
+        ended = {} if exit_code is None else {"result": result, "endedAt": time.time()}
         state = {"job": f"{name}-supervisor", "attempt": 1, "startedAt": 1, **ended, **state}
         self.annotations(f"configmaps/{name}-run")["raycomponents/run"] = json.dumps(state)
 

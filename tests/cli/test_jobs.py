@@ -23,6 +23,7 @@ def impatient(monkeypatch):
         ({"launched": 1, "attempt": 2}, "Pending", 0),
         ({"exit_code": 0}, "Succeeded", 0),
         ({"exit_code": 130}, "Stopped", 0),
+        ({"exit_code": 130, "final": False}, "Failed", 3),
         ({"exit_code": 7}, "Failed", 3),
         ({"exit_code": 7, "job": "an-earlier-run"}, "Pending", 0),
     ],
