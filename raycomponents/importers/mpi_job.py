@@ -1,8 +1,6 @@
 """MPIJob, in Kubeflow's form and in that of batch.test.bdap.com."""
 
-from collections.abc import Iterator
-
-from ..core.merge import Manifest, present
+from ..core.merge import Manifest, merge_maps, present
 from ..core.resources import gpu_count
 from .hoisting import POD_OPTIONS, hoist
 from .metadata import NO_POD_GROUP, Metadata, check_manager, check_not_suspended
@@ -61,7 +59,7 @@ def _job(spec: Reader, launcher: Pod, worker: Pod | None, *, workers: int, slots
     )
     if as_worker and "gpu" in worker_options:
         launcher_options.setdefault("gpu", 0)  # Ours would give it the workers' GPUs.
-    if as_worker and (inherited := list(_left_unset(launcher_options, worker_options))):
+    if as_worker and (inherited := _left_unset(launcher_options, worker_options)):
         spec.note("runLauncherAsWorker", message=f"also gives the launcher the workers' {', '.join(inherited)}")
     return present(
         **hoist([launcher_options, worker_options], _SHAREABLE),
@@ -87,11 +85,10 @@ def _worker_setup(worker: Pod, launcher: Pod) -> str | None:
     return setup
 
 
-def _left_unset(launcher: Manifest, worker: Manifest) -> Iterator[str]:
+def _left_unset(launcher: Manifest, worker: Manifest) -> list[str]:
     """The workers' options that a launcher takes on when it is one of them."""
-    for key in sorted(worker.keys() & POD_OPTIONS - {"podTemplate"}):
-        if key not in launcher or (isinstance(worker[key], dict) and worker[key].keys() - launcher[key].keys()):
-            yield key
+    merged = merge_maps(worker, launcher)
+    return sorted(key for key in POD_OPTIONS - {"podTemplate"} if merged.get(key) != launcher.get(key))
 
 
 def _run_policy(policy: Reader, metadata: Metadata) -> Manifest:

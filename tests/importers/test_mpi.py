@@ -62,7 +62,9 @@ def test_what_a_launcher_takes_from_the_workers_is_noted():
     launcher = {"command": ["mpirun"], "env": [{"name": "A", "value": "1"}]}
     worker = {"spec": {"nodeSelector": {"pool": "ml"}}, "env": [{"name": "B", "value": "1"}], **TWO_GPUS}
     assert "the workers' env, nodeSelector\n" in notes(mpi_job(launcher, worker, runLauncherAsWorker=True))
-    assert "the launcher the workers'" not in notes(mpi_job(launcher, worker)) + notes(mpi_job(runLauncherAsWorker=True))
+    assert "the launcher the workers'" not in notes(mpi_job(launcher, worker)) + notes(
+        mpi_job(runLauncherAsWorker=True)
+    )
 
 
 def test_a_command_that_kubernetes_expands_stays_in_the_template():
