@@ -1,7 +1,8 @@
 """Ray and MPI on Kubernetes from Pulumi, with no operator and no CRD."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from .core.loading import load as _load
 
 if TYPE_CHECKING:
     from .core.errors import ConfigError as ConfigError
@@ -47,4 +48,4 @@ if not TYPE_CHECKING:  # Type checkers would take any misspelt name for one of t
     def __getattr__(name: str) -> Any:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return getattr(_load(f"{__name__}.{_MODULES[name]}"), name)

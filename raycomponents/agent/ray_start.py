@@ -4,6 +4,7 @@ import json
 import os
 import re
 import resource
+import site
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +15,14 @@ from .runtime import fail
 
 # Ray's command line goes on without these, and importing them takes longer than importing all the rest.
 _OTHER_SUBCOMMANDS = ("ray.serve.scripts", "ray.dashboard.modules.job.cli", "ray.util.state.state_cli")
+# A raylet often asks for its object store a moment too soon, and would then sleep for a second.
+_QUICK_CONNECTS = {
+    "RAY_raylet_client_connect_timeout_milliseconds": "100",
+    "RAY_raylet_client_num_connect_attempts": "100",
+}
+# The client server forks for each client, and gRPC's fork handlers crash a third of those children.
+_NO_FORK_HANDLERS = {"GRPC_ENABLE_FORK_SUPPORT": "0"}
+_DASHBOARD_HOME = Path("/dev/shm/raycomponents-dashboard")
 
 
 def load() -> Any:
@@ -42,8 +51,9 @@ def run(cli: Any, arguments: list[str]) -> None:
     """Returns once the node has joined, and leaves its processes running."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(65536, hard)), hard))
+    _connect_sooner()
     dashboards = _start_dashboard_alongside()
-    _steady_the_client_server()
+    _add_variables({"ray_client_server": _NO_FORK_HANDLERS, "dashboard": _no_cloud_lookup()})
     storage_folder = _choose_storage()
     credentials = {"--redis-username": "REDIS_USERNAME", "--redis-password": "REDIS_PASSWORD"}
     if "RAY_REDIS_ADDRESS" in os.environ:
@@ -59,6 +69,12 @@ def run(cli: Any, arguments: list[str]) -> None:
         fail("This Ray has no embedded store, so nothing would be saved. Use a later Ray, or Redis.")
 
 
+def _connect_sooner() -> None:
+    """A raylet makes a fixed number of tries, so a store that first fills its memory needs the longer pauses."""
+    if not {*_QUICK_CONNECTS, "RAY_preallocate_plasma_memory"} & os.environ.keys():
+        os.environ.update(_QUICK_CONNECTS)
+
+
 def _start_dashboard_alongside() -> list[Future[None]]:
     """Ray starts the head's node only after the dashboard, and every worker waits for that node."""
     from ray._private.node import Node
@@ -70,20 +86,32 @@ def _start_dashboard_alongside() -> list[Future[None]]:
     return started
 
 
-def _steady_the_client_server() -> None:
-    """It forks for each client, and gRPC's fork handlers crash a third of those children. Tasks keep the handlers."""
-    from ray._private.node import Node
+def _add_variables(by_process: dict[str, dict[str, str]]) -> None:
+    """Each for one of Ray's processes alone, so that tasks do not inherit them."""
+    from ray._private import services
 
-    start = Node.start_ray_client_server
+    start = services.start_ray_process
 
-    def without_fork_handlers(node: Any) -> None:
-        before = os.environ.copy()
-        os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
-        start(node)
-        os.environ.pop("GRPC_ENABLE_FORK_SUPPORT")
-        os.environ.update(before)
+    def with_variables(command: list[str], process_type: str, *args: Any, **options: Any) -> Any:
+        options["env_updates"] = {**(options.get("env_updates") or {}), **by_process.get(process_type, {})}
+        return start(command, process_type, *args, **options)
 
-    Node.start_ray_client_server = without_fork_handlers
+    services.start_ray_process = with_variables
+
+
+def _no_cloud_lookup() -> dict[str, str]:
+    """Even with usage stats off, the dashboard asks three clouds' metadata services which one it runs in.
+
+    It answers nobody meanwhile, for a second each where they are silent. This file in its home stops that.
+    """
+    if os.environ.get("RAY_USAGE_STATS_ENABLED") != "0":
+        return {}
+    try:
+        _DASHBOARD_HOME.mkdir(exist_ok=True)
+        (_DASHBOARD_HOME / "ray_bootstrap_config.yaml").write_text("{}")
+    except OSError:  # A /dev/shm of the user's own may be closed to us.
+        return {}
+    return {"HOME": str(_DASHBOARD_HOME), "PYTHONUSERBASE": site.getuserbase()}
 
 
 def _choose_storage() -> Path | None:

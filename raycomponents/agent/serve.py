@@ -67,8 +67,10 @@ class Deployer:
     def deploy(self) -> NoReturn:
         give_up = time.monotonic() + self._options["readyTimeoutSeconds"]
         try:
-            while pending := self._pending():
+            # The nodes come second: asking one that has not joined takes a second, which Serve can use.
+            while self._pending_applications() or self._pending_nodes():
                 if time.monotonic() > give_up:
+                    pending = f"{self._pending_applications()} {self._pending_nodes()}".strip(" .")
                     raise Failed(f"After readyTimeoutSeconds, still waiting for {pending}")
                 time.sleep(0.1)
         except Failed as failure:
@@ -76,22 +78,18 @@ class Deployer:
         log("every application runs")
         leave(0)
 
-    def _pending(self) -> str:
-        missing = self._floor.missing(self._pods.all())
-        head = self._dashboard.head()
+    def _pending_applications(self) -> str:
         try:
-            if head:
-                self._apply_once()
-                if pending := self._release.pending(self._dashboard):
-                    return f"{pending} {self._floor.explain(missing)}".strip(" .")
+            self._apply_once()
+            return self._release.pending(self._dashboard)
         except (Unreachable, Refused) as error:
-            return f"the head: {error}"
-        if missing:
+            return f"the head: {error}."
+
+    def _pending_nodes(self) -> str:
+        if missing := self._floor.missing(self._pods.all()):
             return self._floor.explain(missing)
         # The Service is about to select these pods, and takes only ready ones.
-        return (
-            "" if head and self._applied and any(condition_of(pod, "Ready") for pod in self._pods.all()) else "a proxy"
-        )
+        return "" if any(condition_of(pod, "Ready") for pod in self._pods.all()) else "a proxy"
 
     def _apply_once(self) -> None:
         if not self._applied:

@@ -3,7 +3,6 @@
 import base64
 from abc import abstractmethod
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any, Generic, TypeVar, cast
 from weakref import WeakKeyDictionary
 
@@ -13,6 +12,7 @@ from pydantic.alias_generators import to_camel, to_snake
 
 from . import names
 from .errors import Fault, gathering, refuse, under
+from .loading import load
 from .merge import Manifest
 from .parts import Blueprint, Claims, Part
 from .pod_options import EntrySpec
@@ -129,12 +129,10 @@ def resource_from(name: str, manifest: Manifest, opts: ResourceOptions) -> Custo
     body = {to_snake(key): value for key, value in manifest.items() if key not in ("apiVersion", "kind")}
     group, _, version = manifest["apiVersion"].rpartition("/")
     if group == "monitoring.coreos.com":
-        factory = import_module("pulumi_kubernetes.apiextensions").CustomResource
+        factory = load("pulumi_kubernetes.apiextensions").CustomResource
         body |= {"api_version": manifest["apiVersion"], "kind": manifest["kind"]}
     else:
-        factory = getattr(
-            import_module(f"pulumi_kubernetes.{group.split('.')[0] or 'core'}.{version}"), manifest["kind"]
-        )
+        factory = getattr(load(f"pulumi_kubernetes.{group.split('.')[0] or 'core'}.{version}"), manifest["kind"])
     resource: CustomResource = factory(name, opts=opts, **body)
     return resource
 

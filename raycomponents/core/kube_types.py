@@ -8,7 +8,6 @@ import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from typing import Any
 
 from pulumi import Output, _types
@@ -16,6 +15,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from . import fields, quantities
 from .errors import Fault, gathering, refuse, suggestion
+from .loading import load
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class KubeType:
 
     def checked(self, value: object) -> dict[str, Any]:
         module, _, name = self.path.rpartition(".")
-        return _object(value, getattr(import_module(f"pulumi_kubernetes.{module}"), f"{name}Args"))
+        return _object(value, getattr(load(f"pulumi_kubernetes.{module}"), f"{name}Args"))
 
 
 @cache

@@ -1,12 +1,13 @@
 """A job's ssh key, which is both the clients' key and every server's host key."""
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
-
 STATE_FOLDER = "/run/raycomponents"
 
 
 def new_key_pair() -> dict[str, bytes]:
+    # Here, since a stack with no MPI job should not pay for it.
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
     key = Ed25519PrivateKey.generate()
     return {
         "key": key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()),

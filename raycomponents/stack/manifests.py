@@ -3,20 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError, Fault
 from ..core.yaml_files import read_documents
-from ..importers import Converted, convert
+
+if TYPE_CHECKING:
+    from ..importers import Converted
 
 
 @dataclass(frozen=True)
 class ManifestFile:
     name: str
-    converted: Converted
+    converted: "Converted"
 
     @classmethod
     def read(cls, name: str, index: int) -> "ManifestFile":
+        from ..importers import convert  # Here, since most stacks list no manifest.
+
         try:
             converted = convert(read_documents(Path(name)))
         except ConfigError as error:

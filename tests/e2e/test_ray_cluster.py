@@ -56,6 +56,22 @@ def test_env_arrives_byte_for_byte_and_no_api_token_does(ns):
     assert ns.python("train-cpu-0", code) == [AWKWARD, False]
 
 
+def test_the_dashboard_asks_no_cloud_and_tasks_keep_their_own_variables(ns):
+    code = """
+        import json, os, ray, psutil, requests
+        from ray._common.usage.usage_lib import get_cluster_config_to_report
+        [raylet] = [each for each in psutil.process_iter() if each.name() == "raylet"]
+        kept = [raylet.environ().get(name) == os.environ.get(name) for name in ("HOME", "GRPC_ENABLE_FORK_SUPPORT")]
+        [dashboard] = [each for each in psutil.Process(1).children() if "dashboard.py" in "".join(each.cmdline()[:3])]
+        os.environ.update(dashboard.environ())
+        asked = []
+        requests.get = lambda url, **_: asked.append(url)
+        get_cluster_config_to_report(os.path.expanduser("~/ray_bootstrap_config.yaml"))
+        print(json.dumps([asked, kept]))
+    """
+    assert ns.python("train-head-0", code) == [[], [True, True]]
+
+
 def test_the_ingress_needs_the_token(shared_stack, config):
     host = {"Host": config["ingress"]["host"]}
     eventually(lambda: http(f"{INGRESS}/api/jobs/", host)[0] == 401)
