@@ -83,7 +83,7 @@ class Component(pulumi.ComponentResource, Generic[SpecT, BlueprintT]):
     def deploy(self, blueprint: Blueprint) -> None:
         for part in blueprint.parts:
             self.register(self.adapted(part))
-        explain_waits(self, blueprint.entry, list(self.children.values()))
+        explain_waits(self, blueprint.entry, self._namespace_of(blueprint.parts[0]), list(self.children.values()))
 
     def adapted(self, part: Part) -> Part:
         """For a part that needs something of the ones registered before it."""
@@ -111,13 +111,17 @@ class Component(pulumi.ComponentResource, Generic[SpecT, BlueprintT]):
         return self.children[f"{part.kind}/{part.name}"]
 
     def host_of(self, service: Part) -> Output[str]:
-        """The Service's DNS name. Its namespace may be the provider's, which only the object knows."""
-        namespace = self.child(service).metadata.apply(lambda metadata: metadata.get("namespace") or "default")
-        return Output.concat(service.name, ".", namespace, ".svc")
+        """The Service's DNS name."""
+        return Output.concat(service.name, ".", self._namespace_of(service), ".svc")
 
     def read_back(self, secret: Part, key: str) -> Output[str]:
         """A generated value as the cluster holds it, which is not the one that this run drew."""
         return Output.secret(self.child(secret).data.apply(lambda data: base64.b64decode(data[key]).decode()))
+
+    def _namespace_of(self, part: Part) -> Output[str]:
+        """It may be the provider's, which only the object knows."""
+        metadata: Output[Any] = self.child(part).metadata
+        return metadata.apply(lambda known: known.get("namespace") or "default")
 
     def _reference_to(self, owner: Part) -> Manifest:
         uid = self.child(owner).metadata.apply(lambda metadata: metadata.get("uid"))

@@ -32,12 +32,11 @@ class _Place:
 _looks: dict[_Place, asyncio.Task[list[Any]]] = {}
 
 
-def explain_waits(component: pulumi.Resource, entry: Entry, children: list[Any]) -> None:
+def explain_waits(component: pulumi.Resource, entry: Entry, namespace: Output[str], children: list[Any]) -> None:
     if pulumi.runtime.is_dry_run():
         return
     provider, config = component.get_provider("kubernetes:core/v1:Service"), pulumi.Config("kubernetes")
     access = [vars(provider).get(key) if provider else config.get(key) for key in ("context", "kubeconfig")]
-    namespace = children[0].metadata.apply(lambda metadata: metadata.get("namespace") or "default")
 
     async def watch(known: list[Any]) -> None:
         place = _Place(*known)

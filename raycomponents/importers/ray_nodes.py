@@ -6,9 +6,9 @@ import re
 from ..agent import labels
 from ..core.merge import Manifest
 from ..core.resources import size_of
-from ..ray.nodes import DEFAULT_SERVE_PORT
+from ..ray.ports import DEFAULT_SERVE_PORT, HEAD_PORTS, NODE_PORTS
 from .pods import PROBES, Pod, words_of
-from .ray_start import HEAD_PORTS, NODE_PORTS, start_options
+from .ray_start import start_options
 from .reader import Reader
 
 _OUR_LABELS = (labels.RAY_CLUSTER, labels.RAY_GROUP, labels.RAY_NODE_TYPE, "ray.io/is-ray-node")

@@ -3,7 +3,7 @@
 from ..core.errors import gathering
 from ..core.fields import whole_number
 from ..core.merge import Manifest, present
-from ..ray.nodes import DEFAULT_SERVE_PORT
+from ..ray.ports import DEFAULT_SERVE_PORT
 from .metadata import Metadata, check_manager, check_not_suspended
 from .ray_cluster import KUBERAY, inner_cluster
 from .ray_network import service_options

@@ -10,17 +10,10 @@ from ..core.errors import gathering
 from ..core.merge import Manifest, present
 from ..core.quantities import amount, spelled
 from ..core.resources import is_gpu
+from ..ray.ports import HEAD_PORTS, NODE_PORTS
 from .pods import Pod
 from .reader import Reader
 from .shell import script_of, split_ending, with_shell_references
-
-# Each port that we declare: the flag that moves it, and its default.
-NODE_PORTS = {"metrics": ("metrics-export-port", 8080)}
-HEAD_PORTS = {
-    "gcs-server": ("port", 6379),
-    "dashboard": ("dashboard-port", 8265),
-    "client": ("ray-client-server-port", 10001),
-}
 
 _RAY_START = r'"?\$[{(]?KUBERAY_GEN_RAY_START_CMD[})]?"?|ray start(?: [^;&|<>\n]*)?'
 # We raise this limit too, as far as the machine allows. In `setup`, asking for more would stop the pod.

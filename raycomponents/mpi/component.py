@@ -4,7 +4,7 @@ from typing import Any
 
 from pulumi import Output
 
-from ..core.runs import JobComponent
+from ..core.job_component import JobComponent
 from .manifests import MpiBlueprint
 from .spec import MPIJobSpec
 

@@ -7,9 +7,9 @@ from pydantic import BeforeValidator, Field
 
 from ..core.errors import Fault
 from ..core.fields import AnyText, Count, Flag, Port, Positive
+from ..core.job_spec import JobSpec
 from ..core.network import NetworkPolicySpec
 from ..core.pod_options import PodOptions
-from ..core.runs import JobSpec
 
 # The hostfiles travel as annotations, of which a pod may have 256 kB.
 MAX_WORKERS = 2000

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol, runtime_checkable
 from zoneinfo import available_timezones
 
 from pulumi import Output
 from pydantic import AfterValidator, Field, PlainValidator
 
 from ..core.errors import Fault, gathering, refuse, suggestion
-from ..core.fields import Amount, AnyText, Bytes, Count, DnsName, EntryName, PlainText, text
-from ..core.runs import JobSpec
+from ..core.fields import Amount, AnyText, Bytes, Count, DnsName, EntryName, PlainText, plain, text
+from ..core.job_spec import JobSpec
+from ..core.parts import Blueprint
 from ..core.secrets import Document
-from .cluster import ClusterBlueprint, RayCluster
 from .cluster_spec import ClusterOptions, RayClusterSpec, queue_faults
 
 _RUNTIME_ENV_KEYS = (
@@ -72,10 +72,21 @@ def inner_cluster(value: object) -> ClusterOptions:
     return ClusterOptions.parse(value)  # type: ignore[arg-type]
 
 
-def _cluster(value: object) -> ClusterOptions | ClusterBlueprint:
-    if isinstance(value, RayCluster):
-        return value.blueprint
-    return value if isinstance(value, ClusterBlueprint) else inner_cluster(value)
+@runtime_checkable
+class SharedCluster(Protocol):
+    """A `RayCluster`, as far as a spec needs to know it."""
+
+    @property
+    def blueprint(self) -> Blueprint: ...
+
+    @property
+    def max_workers(self) -> Output[int]: ...
+
+
+def _cluster(value: object) -> ClusterOptions | Blueprint:
+    if isinstance(cluster := plain(value), SharedCluster):
+        return cluster.blueprint
+    return value if isinstance(value, Blueprint) else inner_cluster(value)
 
 
 class RayJobSpec(JobSpec):
@@ -85,7 +96,7 @@ class RayJobSpec(JobSpec):
     """A shell command, run on the cluster exactly as written."""
     cluster: (
         Annotated[
-            ClusterOptions | RayCluster | ClusterBlueprint | Mapping[str, Any],
+            ClusterOptions | SharedCluster | Blueprint | Mapping[str, Any],
             PlainValidator(_cluster, json_schema_input_type=ClusterOptions),
         ]
         | None

@@ -14,19 +14,13 @@ from ..core.parts import Entry
 from ..core.pods import Pods, env_from_field, env_list, last, main_container, union, with_main, with_shared_memory
 from ..core.resources import NVIDIA_GPU, size_of
 from .cluster_spec import ClusterOptions, NodeOptions, is_too_old, too_old
+from .ports import DEFAULT_SERVE_PORT, HEAD_PORTS, NODE_PORTS, as_flags, chosen_ports, port_faults
 from .start_flags import StartFlags
 
 HEAD_GROUP = "headgroup"
 DEFAULT_DRAIN_SECONDS = 30
-DEFAULT_SERVE_PORT = 8000
 SPILL_FOLDER = "/var/spill"
 
-# The head's ports: each one's name, the flag that moves it, and its default.
-_HEAD_PORTS = (
-    ("gcs-server", "port", 6379),
-    ("dashboard", "dashboard-port", 8265),
-    ("client", "ray-client-server-port", 10001),
-)
 # Not a PodDisruptionBudget, which would block a node's drain for ever.
 _DO_NOT_EVICT = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 _AFTER_SETUP = ["bash", "-ec", 'eval "$RAYCOMPONENTS_SETUP"; exec "$@"', "setup"]
@@ -65,8 +59,8 @@ class Nodes:
 
     def head(self, storage: NodeOptions) -> Node:
         params = union([self.spec, self.spec.head], "ray_start_params")
-        ports = {name: _port(params, flag, default) for name, flag, default in _HEAD_PORTS}
-        flags = {"head": "true", **{flag: ports[name] for name, flag, _ in _HEAD_PORTS}}
+        ports = chosen_ports(HEAD_PORTS, params)
+        flags = {"head": "true", **as_flags(HEAD_PORTS, ports)}
         flags |= {"dashboard-host": "0.0.0.0", "no-monitor": "true"}
         eviction = NodeOptions(annotations={} if self.spec.head.evictable else {**_DO_NOT_EVICT})
         layers = [eviction, storage, self.spec, self.spec.head]
@@ -97,15 +91,15 @@ class Nodes:
             labels.POOL: labels.FLOOR,
         }
         params = union(layers, "ray_start_params")
-        ports = {**ports, "metrics": _port(params, "metrics-export-port", 8080)}
+        ports = {**ports, **chosen_ports(NODE_PORTS, params)}
         # As a variable, it goes through a Secret if it is an Output.
         setup = NodeOptions(env=present(RAYCOMPONENTS_SETUP=last(layers, "setup")))
         template = self.pods.template(self._base(selector, layers, gcs_address, ports), [*layers, setup], path)
         template = with_shared_memory(self._with_defaults(template, layers))
-        flags = {**role_flags, "metrics-export-port": ports["metrics"]}
+        flags = {**role_flags, **as_flags(NODE_PORTS, ports)}
         flags |= {"object-spilling-directory": SPILL_FOLDER} if last(layers, "spill") else {}
         with under(*path):
-            refuse(self._faults(template, ports))
+            refuse(list(port_faults(ports)) or self._faults(template, ports))
             start = StartFlags.derive(main_container(template), flags, union(layers, "custom_resources"), params)
         return Node(selector, _started(template, start, has_setup=bool(setup.env)), start, path)
 
@@ -178,9 +172,8 @@ class Nodes:
         if "command" in container or "args" in container:
             yield Fault(("podTemplate",), "cannot replace the ray container's command; use rayStartParams or setup")
         for port in container["ports"]:
-            if (name := port.get("name")) != "serve" and ports.get(name, port["containerPort"]) != port[
-                "containerPort"
-            ]:
+            name, number = port.get("name"), port["containerPort"]
+            if name != "serve" and ports.get(name, number) != number:
                 yield Fault(("podTemplate",), f"moves the port {name}, but Ray would not follow; use rayStartParams")
         version = ray_version_of(template)
         if version and self.spec.auth.enabled and is_too_old(version):
@@ -198,11 +191,6 @@ def ray_version_of(template: Manifest) -> str | None:
     image = main_container(template)["image"]
     match = isinstance(image, str) and re.search(r"(?:^|/)rayproject/ray[\w-]*:(\d+\.\d+\.\d+)", image)
     return match[1] if match else None
-
-
-def _port(params: Manifest, flag: str, default: int) -> int:
-    """A value that is not a number is reported with the other flags."""
-    return int(params[flag]) if params.get(flag, "").isdecimal() else default
 
 
 def _probe(path: str, **timing: int) -> Manifest:

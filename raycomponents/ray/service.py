@@ -31,12 +31,11 @@ class RayService(Component[RayServiceSpec, ServiceBlueprint]):
 
     @classmethod
     def draw(cls, name: str, spec: RayServiceSpec) -> ServiceBlueprint:
-        generation = generation_of(spec)
-        return ServiceBlueprint(name, spec, generation if isinstance(generation, str) else UNKNOWN_GENERATION)
+        return ServiceBlueprint(name, spec, generation_of(spec))
 
     def build(self) -> dict[str, Output[Any]]:
         name, spec = self.blueprint.entry.name, self.blueprint.spec
-        generation = generation_of(spec)
+        generation = self.blueprint.generation
         if isinstance(generation, str):
             return self._deploy_generation(self.blueprint)
 

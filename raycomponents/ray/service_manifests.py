@@ -47,9 +47,10 @@ def generation_of(spec: RayServiceSpec) -> Text:
 
 
 class ServiceBlueprint(Blueprint):
-    def __init__(self, name: str, spec: RayServiceSpec, generation: str) -> None:
+    def __init__(self, name: str, spec: RayServiceSpec, generation: Text) -> None:
         super().__init__(Entry("RayService", name, spec.namespace))
-        self.spec = spec
+        self.spec, self.generation = spec, generation
+        generation = generation if isinstance(generation, str) else UNKNOWN_GENERATION
         # Under one constant name, a new generation replaces the old one instead of joining it.
         stem = f"{name}-{generation if spec.upgrade == 'blueGreen' else 'ray'}"
         with under("cluster"):

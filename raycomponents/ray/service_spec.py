@@ -13,7 +13,7 @@ from ..core.secrets import Document
 from ..core.working_dir import WorkingDir
 from .cluster_spec import ClusterOptions, ServiceType
 from .job_spec import checked_runtime_env, inner_cluster
-from .nodes import DEFAULT_SERVE_PORT
+from .ports import DEFAULT_SERVE_PORT
 
 # Serve ignores keys that it does not know, so we look for slips of these.
 _CONFIG_KEYS = ("applications", "proxy_location", "http_options", "grpc_options", "logging_config", "target_capacity")
@@ -79,6 +79,8 @@ def _ports_of(config: Mapping[str, Any]) -> dict[str, int]:
         if name == "serve" or config.get(key):
             with under(key, "port"):
                 ports[name] = whole_number((config.get(key) or {}).get("port", default))
+                if not 1 <= ports[name] <= 65535:
+                    raise ValueError("must be from 1 to 65535")
     return ports
 
 
