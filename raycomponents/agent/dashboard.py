@@ -79,7 +79,7 @@ class Dashboard:
 
     def _authorization(self, head: Json) -> dict[str, str]:
         variables = {each["name"]: each for each in head["spec"]["containers"][0]["env"]}
-        if "RAY_AUTH_TOKEN" not in variables:
+        if variables["RAY_AUTH_MODE"].get("value") != "token":
             return {}
         uid = head["metadata"]["uid"]
         if uid not in self._tokens:

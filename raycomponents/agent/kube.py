@@ -17,6 +17,7 @@ from .runtime import NETWORK_ERRORS, Json, address, in_background, log
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 # 401: the token was rotated between our reading it and the server's.
 _PASSING = (0, 401, 429, 500, 502, 503, 504)
+_SPARE_MEMORIES = 200
 
 
 class ApiError(Exception):
@@ -132,7 +133,8 @@ class Mirror:
         self._api, self._resource, self._changed, self._query = api, resource, changed, query
         self._objects: dict[str, Json] = {}
         self.removed: dict[str, Json] = {}
-        """The last state of the objects that went, by uid."""
+        """The last state of the objects that went most lately, by uid."""
+        self._most_at_once = 0
         version = self._reload()
         in_background(lambda: self._follow(version))
 
@@ -145,10 +147,18 @@ class Mirror:
     def _reload(self) -> str:
         listed = self._api.search(self._resource, **self._query)
         objects = {uid_of(each): each for each in listed["items"]}
-        self.removed.update({uid: each for uid, each in self._objects.items() if uid not in objects})
+        for uid in self._objects.keys() - objects.keys():
+            self._remember(self._objects[uid])
         self._objects = objects
         self._changed.set()
         return str(listed["metadata"]["resourceVersion"])
+
+    def _remember(self, gone: Json) -> None:
+        """Keeps enough to explain the loss of all at once, but not every pod of a cluster that scales for months."""
+        self._most_at_once = max(self._most_at_once, len(self._objects))
+        self.removed[uid_of(gone)] = gone
+        if len(self.removed) > self._most_at_once + _SPARE_MEMORIES:
+            del self.removed[next(iter(self.removed))]
 
     def _follow(self, version: str) -> None:
         while True:
@@ -166,7 +176,7 @@ class Mirror:
                 return ""
             changed = event["object"]
             if event["type"] == "DELETED":
-                self.removed[uid_of(changed)] = changed
+                self._remember(changed)
                 self._objects.pop(uid_of(changed), None)
             else:
                 self._objects[uid_of(changed)] = changed

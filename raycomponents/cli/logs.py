@@ -56,7 +56,8 @@ class PodLog:
 
     def __init__(self, kube: Kube, pod: Json, show: Callable[[str], None], query: Json) -> None:
         self._kube, self._path, self._show = kube, f"pods/{name_of(pod)}/log", show
-        self._query = {"container": container_of(pod, None), "timestamps": True, **query}
+        self._query = {"container": container_of(pod, None), "timestamps": True}
+        self._tail, self._tail_began = query, ""
         self._second, self._lines_that_second = "", 0
         self._is_over = self.is_complete = False
 
@@ -76,12 +77,17 @@ class PodLog:
 
     async def print(self, *, follow: bool) -> None:
         """Goes on from where the last call ended."""
-        query = {**self._query, "sinceTime": self._second} if self._second else self._query
+        # A tail would lose lines of a stream that was cut. Without it, those before its start come too.
+        query = {**self._query, **({"sinceTime": self._second} if self._second else self._tail)}
         # `sinceTime` counts whole seconds, so the lines of that second come again.
         repeats = self._lines_that_second
         async for line in self._kube.lines(self._path, follow=follow, **query):
             stamp, _, text = line.partition(" ")
             second = re.sub(r"\.\d+", "", stamp)
+            if repeats and stamp < self._tail_began:
+                continue
+            if self._tail and not self._second:
+                self._tail_began = stamp
             if repeats and second == self._second:
                 repeats -= 1
                 continue

@@ -1,6 +1,5 @@
 """Reads a stack's config from its file, as the Pulumi CLI would hand it to the program."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +7,11 @@ from typing import Any
 
 from ..core.errors import Fault, KeyPath, refuse
 from ..core.merge import merge_maps
+from ..core.secrets import RETYPE_SECURE, is_mistyped_secure
 from ..core.yaml_files import read_documents
 from .errors import Failure, unknown
 
 MASK = "masked"
-
-# YAML takes only a plain space as the end of `secure:`. With another kind, or none, it reads all of it as one word.
-_ODD_SPACE = r"(?:[^\S \t\r\n]|[\u200b\u2060\ufeff])"
-_MISTYPED_SECURE = re.compile(rf"{_ODD_SPACE}+secure(:|$)|secure{_ODD_SPACE}+(:|$)|secure:({_ODD_SPACE}|v1:)")
 
 
 @dataclass(frozen=True)
@@ -37,8 +33,7 @@ def read_stack(start: Path, stack: str | None) -> StackFile:
     document = _mapping_in(path)
     defaults = {key: _default_in(declared) for key, declared in _config_in(project, "Pulumi.yaml", name).items()}
     given = _config_in(document, path.name, name)
-    cause = "`secure:` has a non-breaking space beside it, or no space after it, so it is read as plain text"
-    refuse(Fault(place, f"{cause}; retype it with plain spaces") for place in _mistyped_secrets(given, ()))
+    refuse(Fault(place, RETYPE_SECURE) for place in _mistyped_secrets(given, ()))
     config = {key: value for key, value in defaults.items() if value is not None}
     config |= {key: _over(config.get(key), value) for key, value in given.items() if value is not None}
     masked = {key: _masked(value) for key, value in config.items()}
@@ -101,7 +96,7 @@ def _mistyped_secrets(tree: Any, place: KeyPath) -> Iterator[KeyPath]:
     if isinstance(tree, list):
         for index, item in enumerate(tree):
             yield from _mistyped_secrets(item, (*place, index))
-    elif any(_MISTYPED_SECURE.match(str(word)) for word in (tree if isinstance(tree, dict) else [tree])):
+    elif is_mistyped_secure(tree):
         yield place
     elif isinstance(tree, dict):
         for key, item in tree.items():

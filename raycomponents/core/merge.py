@@ -1,6 +1,7 @@
 """Merging mappings, and pod templates in particular."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 Manifest = dict[str, Any]
@@ -65,11 +66,27 @@ def _merge_list(field: str, base: list[Any], over: list[Any]) -> list[Any]:
         return _merge_ports(base, over)
     if field not in _MERGE_KEYS:
         return over
-    merged = {item[_MERGE_KEYS[field]]: item for item in base}
-    for item in over:
-        identity = item[_MERGE_KEYS[field]]
+    merged = dict(_identified(field, base))
+    for identity, item in _identified(field, _one_for_each_address(over) if field == "hostAliases" else over):
         merged[identity] = merge_template({} if field in _REPLACED_WHOLE else merged.get(identity, {}), item)
     return list(merged.values())
+
+
+def _identified(field: str, items: list[Manifest]) -> Iterator[tuple[tuple[str | None, int], Manifest]]:
+    """One topologyKey may have a firm constraint and a soft one, so those also go by their turn."""
+    turns: Counter[str | None] = Counter()
+    for item in items:
+        name = item.get(_MERGE_KEYS[field])
+        yield (name, turns[name]), item
+        turns[name] += field == "topologySpreadConstraints"
+
+
+def _one_for_each_address(aliases: list[Manifest]) -> list[Manifest]:
+    """A hosts file may give an address twice, but server-side apply refuses that."""
+    hostnames: dict[str, list[str]] = {}
+    for alias in aliases:
+        hostnames.setdefault(alias["ip"], []).extend(alias.get("hostnames") or [])
+    return [present(ip=ip, hostnames=names) for ip, names in hostnames.items()]
 
 
 def _merge_ports(base: list[Manifest], over: list[Manifest]) -> list[Manifest]:

@@ -1,6 +1,7 @@
 """Values that may be secret. They reach pods through a Secret, never through a pod spec."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
@@ -13,6 +14,14 @@ from .fields import AnyText, DnsName, Flag, Late, PlainText, text
 from .spec import Spec
 
 MAX_DEPTH = 64
+
+# YAML takes only a plain space as the end of `secure:`. With another kind, or none, it reads all of it as one word.
+_ODD_SPACE = r"(?:[^\S \t\r\n]|[\u200b\u2060\ufeff])"
+_MISTYPED_SECURE = re.compile(rf"{_ODD_SPACE}+secure(:|$)|secure{_ODD_SPACE}+(:|$)|secure:({_ODD_SPACE}|v1:)")
+RETYPE_SECURE = (
+    "`secure:` has a non-breaking space beside it, or no space after it, so it is read as plain text; "
+    "retype it with plain spaces"
+)
 
 
 class SecretKeyRef(Spec):
@@ -44,7 +53,13 @@ def config_secret(name: str) -> Output[str]:
     if name not in secrets:
         remedy = f"Set it with: pulumi config set --secret --path secrets.{name}"
         raise ValueError(f"there is no secret named {name} ({suggestion(name, secrets)}). {remedy}")
-    return Output.secret(text(secrets[name]))
+    if is_mistyped_secure(value := secrets[name]):
+        raise ValueError(f"in secrets.{name}, {RETYPE_SECURE}")
+    return Output.secret(text(value))
+
+
+def is_mistyped_secure(value: object) -> bool:
+    return any(_MISTYPED_SECURE.match(str(word)) for word in (value if isinstance(value, dict) else [value]))
 
 
 def _config_secrets() -> dict[str, Any]:

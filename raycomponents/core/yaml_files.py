@@ -13,6 +13,12 @@ MAX_DEPTH = 64
 _CHARACTERS_PER_VALUE = 20
 
 _TAG = "tag:yaml.org,2002:"
+_EXPONENT = "[-+]?[0-9]+[eE][-+]?[0-9]{1,2}"
+_OLD_FLAGS = {
+    spelling: word in ("y", "yes", "on")
+    for word in ("y", "yes", "on", "n", "no", "off")
+    for spelling in (word, word.title(), word.upper())
+}
 # YAML 1.1 would also read no as false, 12:30 as 750, and 2024-01-01 as a date.
 _RESOLVERS = {
     "bool": "true|True|TRUE|false|False|FALSE",
@@ -20,6 +26,7 @@ _RESOLVERS = {
     "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?",
     "null": "~|null|Null|NULL|",
     "merge": "<<",
+    "bare": f"{_EXPONENT}|{'|'.join(_OLD_FLAGS)}",
 }
 # What a file picks up when it is typed in another editor or pasted from a page.
 _SLIPS = {
@@ -38,6 +45,10 @@ class _Spelled(int):
         return self.spelling
 
 
+class _Bare(str):
+    """1e-3 or no, without quotes. It is text, unless `as_typed` is asked what it means."""
+
+
 class _Loader(yaml.CSafeLoader):
     yaml_implicit_resolvers = {
         None: [(f"{_TAG}{tag}", re.compile(f"(?:{pattern})$")) for tag, pattern in _RESOLVERS.items()]
@@ -53,6 +64,23 @@ class _Loader(yaml.CSafeLoader):
 
 
 _Loader.add_constructor(f"{_TAG}int", _Loader.construct_number)
+_Loader.add_constructor(f"{_TAG}bare", lambda _, node: _Bare(node.value))
+
+
+def as_typed(tree: Any, *, old_flags: bool = False) -> Any:
+    """For values that no spec gives a type: 1e-3 is a number, and with `old_flags`, as in Kubernetes, no is false.
+
+    A runtime environment is left as it is, since its values are text.
+    """
+    if isinstance(tree, dict):
+        return {
+            key: item if key == "runtime_env" else as_typed(item, old_flags=old_flags) for key, item in tree.items()
+        }
+    if isinstance(tree, list):
+        return [as_typed(item, old_flags=old_flags) for item in tree]
+    if isinstance(tree, _Bare) and tree not in _OLD_FLAGS:
+        return float(tree)
+    return _OLD_FLAGS[tree] if isinstance(tree, _Bare) and old_flags else tree
 
 
 def read_documents(path: Path) -> list[Any]:

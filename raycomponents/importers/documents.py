@@ -144,5 +144,7 @@ def _plain(tree: Any) -> Any:
         return {str(key): _plain(value) for key, value in tree.items()}
     if isinstance(tree, list):
         return [_plain(item) for item in tree]
+    if isinstance(tree, str):
+        return str(tree)
     is_whole = isinstance(tree, int) or (isinstance(tree, float) and tree.is_integer())
     return int(tree) if is_whole and not isinstance(tree, bool) else tree

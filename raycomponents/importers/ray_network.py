@@ -40,7 +40,7 @@ def head_service_options(spec: Reader, head: Reader, name: str) -> Manifest:
     annotations = {**custom.get("serviceAnnotations", {}), **spec.mapping("headServiceAnnotations")}
     kind = service_type(head, "serviceType")
     if kind and isinstance(given := service.take("spec"), Mapping) and given.get("type") == "ClusterIP":
-        service.note("spec", "type", message=f"has no effect here: serviceType makes it {kind}; remove one of the two")
+        service.refuse("spec", "type", message=f"is ClusterIP, but serviceType is {kind}; remove one of the two")
     return present(serviceType=custom.get("serviceType", kind), serviceAnnotations=annotations)
 
 

@@ -71,7 +71,7 @@ class MpiBlueprint(RunBlueprint):
         name = self.entry.name
         files = {
             **agent_files("mpi_supervisor", "unpack", "mpi.sh"),
-            "ssh_config": ssh.client_config(self.spec.ssh_port),
+            "ssh_config": ssh.client_config(name, self.spec.ssh_port),
         }
         yield Part(self.entry.object("ConfigMap", f"{name}-run-agent", data=files))
         if isinstance(self.spec.working_dir, Archive):

@@ -15,7 +15,7 @@ def new_key_pair() -> dict[str, bytes]:
     }
 
 
-def client_config(port: int) -> str:
+def client_config(job: str, port: int) -> str:
     """Takes the place of the image's, so that it holds for every tool that calls ssh."""
     options = {
         "Port": port,
@@ -32,4 +32,5 @@ def client_config(port: int) -> str:
         "LogLevel": "ERROR",
     }
     # Only for addresses and the job's own names: git over ssh, in `setup`, must still reach its usual port.
-    return "Host *.*.*.* *:* *-worker-* *-launcher*\n" + "".join(f"  {key} {value}\n" for key, value in options.items())
+    hosts = [*(f"*.*.*.*{digit}" for digit in range(10)), "*:*", f"{job}-worker-*", f"{job}-launcher*"]
+    return f"Host {' '.join(hosts)}\n" + "".join(f"  {key} {value}\n" for key, value in options.items())

@@ -19,8 +19,10 @@ _RUNTIME_ENV_KEYS = (
     *("working_dir", "py_modules", "py_executable", "excludes", "pip", "uv", "conda", "env_vars", "config"),
     *("container", "image_uri", "nsight", "rocprof_sys", "worker_process_setup_hook", "java_jars"),
 )
-_CRON_FIELD = r"(\*|\?|[0-9A-Za-z]+(-[0-9A-Za-z]+)?)(/[0-9]+)?"
-_CRON_RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
+_CRON_FIELD = r"(\*|\?|[0-9A-Za-z]+(-[0-9A-Za-z]+)?)(/0*[1-9][0-9]*)?"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_CRON_RANGES = ((0, 59, ()), (0, 23, ()), (1, 31, ()), (1, 12, _MONTHS), (0, 6, _WEEKDAYS))
 
 
 def checked_runtime_env(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,10 +51,19 @@ def _cron(schedule: str) -> str:
     fields = schedule.split()
     if len(fields) != 5 or not all(re.fullmatch(f"{_CRON_FIELD}(,{_CRON_FIELD})*", field) for field in fields):
         raise ValueError('must be five cron fields, as in "30 2 * * *", or a word such as @daily')
-    for field, (lowest, highest) in zip(fields, _CRON_RANGES, strict=True):
-        if not all(lowest <= int(number) <= highest for number in re.findall(r"(?<![/\d])\d+", field)):
-            raise ValueError(f"has {field} where cron takes {lowest} to {highest}")
+    for field, (lowest, highest, words) in zip(fields, _CRON_RANGES, strict=True):
+        for span in (item.partition("/")[0] for item in field.lower().split(",")):
+            numbers = [_cron_number(end, lowest, words) for end in span.split("-") if end not in ("*", "?")]
+            if (bounded := [lowest, *numbers, highest]) != sorted(bounded):
+                raise ValueError(f"has {field} where cron takes {lowest} to {highest}, the lower one first")
     return schedule
+
+
+def _cron_number(word: str, lowest: int, words: tuple[str, ...]) -> int:
+    """-1 for a word that means nothing in its field."""
+    if word in words:
+        return lowest + words.index(word)
+    return int(word) if word.isdecimal() else -1
 
 
 def _time_zone(zone: str) -> str:

@@ -11,6 +11,7 @@ from ..core.network import IngressSpec
 from ..core.pod_options import EntrySpec
 from ..core.secrets import Document
 from ..core.working_dir import WorkingDir
+from ..core.yaml_files import as_typed
 from .cluster_spec import ClusterOptions, ServiceType
 from .job_spec import checked_runtime_env, inner_cluster
 from .ports import DEFAULT_SERVE_PORT
@@ -70,7 +71,7 @@ def _serve_config(given: dict[str, Any]) -> dict[str, Any]:
             applications.append(_application(application))
     refuse([*faults, *_shape_faults(given, http_options=Mapping, grpc_options=Mapping)])
     _ports_of(given)
-    return {**given, "applications": applications}
+    return dict(as_typed({**given, "applications": applications}))
 
 
 def _ports_of(config: Mapping[str, Any]) -> dict[str, int]:

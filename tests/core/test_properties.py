@@ -101,3 +101,19 @@ def test_one_source_replaces_another():
 @given(st.text("$()A"))
 def test_literal_text_survives_kubernetes_expansion(text):
     assert re.sub(r"\$\$|\$\(A\)", lambda match: "$" if match[0] == "$$" else "expanded", literal(text)) == text
+
+
+@given(st.lists(st.tuples(words, words), min_size=1))
+def test_no_item_of_a_list_is_lost_to_another_of_the_same_list(pairs):
+    constraints = [{"topologyKey": key, "whenUnsatisfiable": rule} for key, rule in pairs]
+    given_spec = {
+        "topologySpreadConstraints": constraints,
+        "hostAliases": [{"ip": a, "hostnames": [b]} for a, b in pairs],
+    }
+    merged = merge_template(merge_template({}, given_spec), given_spec)
+    assert merged["topologySpreadConstraints"] == constraints
+    assert sorted((each["ip"], name) for each in merged["hostAliases"] for name in each["hostnames"]) == sorted(pairs)
+
+
+def test_an_item_with_no_name_is_left_for_kubernetes_to_judge():
+    assert merge_template({}, {"imagePullSecrets": [{}]}) == {"imagePullSecrets": [{}]}

@@ -155,10 +155,6 @@ SAVES_STATE = {"annotations": {"ray.io/ft-enabled": "true"}}
         (cluster({"resources": {"CPU": 1}, "rayStartParams": {"num-cpus": 2}}), "resources.CPU: replaces"),
         (cluster({"resources": {"a": 1}, "rayStartParams": {"resources": '{"a": 2}'}}), "resources.a: replaces"),
         (cluster({"resources": {"nvidia.com/gpu": 1}}), "becomes a custom resource"),
-        (
-            cluster({"serviceType": "LoadBalancer", "headService": {"spec": {"type": "ClusterIP"}}}),
-            "headService.spec.type: has no effect here: serviceType makes it LoadBalancer",
-        ),
         (cluster(variables(RAY_AUTH_MODE=FROM_MAP)), "RAY_AUTH_MODE: has no effect"),
         (cluster(variables(RAY_AUTH_MODE="k8s")), "RAY_AUTH_MODE: has no effect"),
         (cluster(variables(RAY_AUTH_MODE="token"), authOptions={"mode": "disabled"}), "RAY_AUTH_MODE: has no effect"),
@@ -184,6 +180,11 @@ def test_settings_that_agree_get_no_note():
 @pytest.mark.parametrize("source", [FROM_MAP, FROM_SECRET])
 def test_the_address_of_redis_must_be_written_out(source):
     assert "with a plain value" in refusal(cluster(variables(RAY_REDIS_ADDRESS=source), metadata=SAVES_STATE))
+
+
+def test_a_head_service_that_is_both_private_and_public_is_refused():
+    both = cluster({"serviceType": "LoadBalancer", "headService": {"spec": {"type": "ClusterIP"}}})
+    assert "headService.spec.type: is ClusterIP, but serviceType is LoadBalancer" in refusal(both)
 
 
 def test_a_part_of_a_cpu_is_rounded_up():

@@ -1,4 +1,5 @@
 import json
+from fnmatch import fnmatch
 
 import pytest
 from pulumi import Output
@@ -136,3 +137,10 @@ def test_under_rerun_on_run_id_nothing_else_does():
 def test_faults(name, edit, expected):
     [fault] = faults(mpiJobs={name: {**JOB, **edit}})
     assert fault.startswith(f"mpiJobs.{name}{expected}")
+
+
+def test_the_jobs_ssh_settings_are_for_its_own_hosts_alone():
+    patterns = job().find("ConfigMap", "j-run-agent").manifest["data"]["ssh_config"].splitlines()[0].split()[1:]
+    own = ["192.0.2.7", "198.51.100.250", "2001:db8::7", "j-worker-12", "j-worker-0.j", "j-launcher.j"]
+    others = ["example.com", "git.eu.example.com", "ci-worker-1.example.com", "app-launcher.example.com"]
+    assert [host for host in own + others if any(fnmatch(host, pattern) for pattern in patterns)] == own

@@ -249,6 +249,15 @@ def template(**spec):
             {"gcsFaultTolerance": {"redis": {"address": "r", "password": "x"}}},
             "gcsFaultTolerance.redis.password: would show",
         ),
+        ({"head": {"rayStartParams": {"port": 99999}}}, "head.rayStartParams: the gcs-server port must be from 1"),
+        (
+            {"rayStartParams": {"metrics-export-port": 8266}},
+            "head.rayStartParams: the probe and metrics ports are both",
+        ),
+        (
+            {"head": {"rayStartParams": {"dashboard-port": 8080}}},
+            "head.rayStartParams: the dashboard and metrics ports",
+        ),
         ({"queue": "q", "workerGroups": {"g": {"maxReplicas": 2}}}, "queue: cannot go with autoscaling"),
         (
             template(containers=[{"name": "ray", "ports": [{"name": "client", "containerPort": 1}]}]),

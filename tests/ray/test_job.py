@@ -68,6 +68,10 @@ def test_a_schedule_starts_with_no_pods():
         ({"workingDir": "no/such"}, ".workingDir: no/such is not a folder"),
         ({"schedule": "* * * *"}, ".schedule: must be five cron fields"),
         ({"schedule": "0 24 * * *"}, ".schedule: has 24 where cron takes 0 to 23"),
+        ({"schedule": "* * * * */0"}, ".schedule: must be five cron fields"),
+        ({"schedule": "noon * * * *"}, ".schedule: has noon where cron takes 0 to 59"),
+        ({"schedule": "* * * mon *"}, ".schedule: has mon where cron takes 1 to 12"),
+        ({"schedule": "* * * * fri-mon"}, ".schedule: has fri-mon where cron takes 0 to 6, the lower one first"),
         ({"schedule": "@daily", "wait": True}, ".wait: has no effect with a schedule"),
         (
             {"schedule": "@daily", "timeZone": "Europe/Pariss"},

@@ -88,6 +88,10 @@ def test_an_image_from_an_output_makes_generations_too():
             {"serveConfig": {"applications": [{**APPLICATION, "runtime_env": "pip"}]}},
             "serveConfig.applications[0].runtime_env: must be a",
         ),
+        (
+            {"serveConfig": {"applications": [APPLICATION], "http_options": {"port": 70000}}},
+            "serveConfig.http_options.port: must be from 1 to 65535",
+        ),
         ({"cluster": {**CLUSTER, "ingress": {}}}, "cluster.ingress: would expose the dashboard"),
     ],
 )

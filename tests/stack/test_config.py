@@ -1,3 +1,7 @@
+import base64
+import json
+from pathlib import Path
+
 import pytest
 
 from raycomponents import ConfigError, from_config
@@ -160,3 +164,37 @@ def test_every_fault_is_listed_before_anything_is_registered():
 
     config = {"podSecurity": "lax", "rayClusters": {"good": CLUSTER, "Bad": CLUSTER}, "mpiJobs": ["pi"]}
     assert run(program, config).resources == []
+
+
+@pytest.mark.parametrize("value", ["secure:\xa0v1:ciphertext", "secure:v1:ciphertext", {"\xa0secure": "v1:ciphertext"}])
+def test_a_mistyped_secure_value_never_reaches_a_pod_as_its_ciphertext(value):
+    [fault] = faults(secrets={"hf": value}, mpiJobs={"pi": {**MPI_JOB, "env": {"T": {"configSecret": "hf"}}}})
+    assert "in secrets.hf, `secure:` has a non-breaking space" in fault
+    assert "ciphertext" not in fault
+
+
+APPLICATIONS = (
+    """[{import_path: "a:b", args: {rate: 1e-3, sha: "12e4", debug: no}, runtime_env: {env_vars: {A: 1e3}}}]"""
+)
+SERVICES = {
+    "include": "rayServices: {s: {cluster: {image: i}, serveConfig: {applications: APPLICATIONS}}}",
+    "manifests": """
+        apiVersion: ray.io/v1
+        kind: RayService
+        metadata: {name: s}
+        spec:
+          serveConfigV2: 'applications: APPLICATIONS'
+          rayClusterConfig: {headGroupSpec: {template: {spec: {containers: [{name: ray, image: i}]}}}}
+    """,
+}
+
+
+@pytest.mark.parametrize(("key", "debug"), [("include", "no"), ("manifests", False)])
+def test_a_serve_config_in_a_file_means_what_it_would_to_pulumi_or_to_kuberay(write, key, debug):
+    Path(write("s.yaml", None)).write_text(SERVICES[key].replace("APPLICATIONS", APPLICATIONS))
+    [release] = [each for each in deploy(**{key: ["s.yaml"]}).objects("Secret") if each.name.endswith("next")]
+    [application] = json.loads(base64.b64decode(release.manifest["data"].value["release.json"]))["config"][
+        "applications"
+    ]
+    assert application["args"] == {"rate": 0.001, "sha": "12e4", "debug": debug}
+    assert application["runtime_env"] == {"env_vars": {"A": "1e3"}}
