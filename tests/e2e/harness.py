@@ -205,10 +205,10 @@ class Stack:
     def up(self, *flags, **options):
         return self.pulumi("up", "--yes", "--skip-preview", *flags, **options).stdout
 
-    def start_up(self, *flags):
+    def start_up(self, *flags, **options):
         command = self.command("up", "--yes", "--skip-preview", *flags)
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen(command, cwd=self.folder, env=self.env, **output)
+        return subprocess.Popen(command, cwd=self.folder, env=self.env, **output, **options)
 
     def failing_up(self, *flags):
         done = self.pulumi("up", "--yes", "--skip-preview", *flags, check=False)
