@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 from tests.e2e.harness import ROOT, Namespace, Stack, changed, eventually, http, mpi_job, ray_cluster, run
 
@@ -133,9 +134,8 @@ class Drill:
         release.mkdir()
         run("git", "-C", ROOT, "archive", "--output", release / "code.tar", RELEASED, "raycomponents")
         run("tar", "-xf", "code.tar", cwd=release)
-        self.configured().env["PYTHONPATH"] = str(release)
-        self.stack.up()
-        del self.stack.env["PYTHONPATH"]
+        with mock.patch.dict(self.stack.env, PYTHONPATH=str(release)):
+            self.configured().up()
         eventually(lambda: self.ns.result_of("m") and self.ns.result_of("r") and not self.ns.get("pod", "m-worker-0"))
         secrets, code = self.secrets(), self.ns.get("configmap", "c-agent")["data"]
         before = self.ns.lives(kept := "raycomponents/role notin (autoscaler,keeper)")
