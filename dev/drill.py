@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 from unittest import mock
 
-from tests.e2e.harness import ROOT, Namespace, Stack, changed, eventually, http, mpi_job, ray_cluster, run
+from tests.e2e.harness import ROOT, Namespace, Stack, changed, eventually, heed_ctrl_c, http, mpi_job, ray_cluster, run
 
 # The oldest release. The drill's stack is first deployed by this one.
 RELEASED = "f32268c"
@@ -175,6 +175,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--steps", type=int, default=200)
     options = parser.parse_args()
+    heed_ctrl_c()
     with tempfile.TemporaryDirectory() as folder:
         drill = Drill(folder, options.seed)
         try:

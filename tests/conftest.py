@@ -1,10 +1,9 @@
-import signal
-
 import pytest
 from hypothesis import settings
 
-# A run in the background ignores Ctrl-C, and so would the commands that the tests interrupt.
-signal.signal(signal.SIGINT, signal.default_int_handler)
+from tests.e2e.harness import heed_ctrl_c
+
+heed_ctrl_c()
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")

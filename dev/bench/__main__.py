@@ -6,6 +6,8 @@ import traceback
 from collections import defaultdict
 from contextlib import contextmanager
 
+from tests.e2e.harness import heed_ctrl_c
+
 from . import report, scale, trials
 from .arena import Arena, api_proxy
 from .contenders import Operators, Ours, TunedOperators
@@ -60,6 +62,7 @@ def one_round(api):
             record(Ours.name, *next(scale.provider_round()))
 
 
+heed_ctrl_c()
 with api_proxy() as proxy:
     for _ in range(options.rounds):
         one_round(proxy)

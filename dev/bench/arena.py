@@ -81,9 +81,15 @@ class Arena(Namespace):
                 return pod["metadata"]["name"]
         return None
 
+    def launchers(self):
+        return [pod["status"] for pod in self.look("api/v1", "pods", "training.kubeflow.org/job-role=launcher")]
+
+    def mpirun_ended_well(self):
+        containers = (each for status in self.launchers() for each in status.get("containerStatuses", []))
+        return any(each["state"].get("terminated", {}).get("exitCode") == 0 for each in containers)
+
     def launcher_succeeded(self):
-        pods = self.look("api/v1", "pods", "training.kubeflow.org/job-role=launcher")
-        return any(pod["status"]["phase"] == "Succeeded" for pod in pods)
+        return any(status["phase"] == "Succeeded" for status in self.launchers())
 
     def serves(self):
         services = [each for each in self.look("api/v1", "services") if each["metadata"]["name"] == "b-serve-svc"]

@@ -17,6 +17,7 @@ GOALS = {
     trials.MPI.format(4): "5 (1)",
     trials.MPI.format(32): "4 (1.3)",
 }
+NOT_CHARTED = {trials.MEMORY, trials.MPI_EXIT.format(4), trials.MPI_EXIT.format(32)}
 WAYS = ("from config", "from Python", "bare Pulumi")
 COLOURS = {DEFAULT: "#9aa0a6", TUNED: "#5f6368", OURS: "#1a73e8"}
 
@@ -64,7 +65,7 @@ def tables(results):
 
 
 def chart(results):
-    rows = {row: by for row, by in results.items() if COLOURS.keys() <= by.keys() and row != trials.MEMORY}
+    rows = {row: by for row, by in results.items() if COLOURS.keys() <= by.keys() and row not in NOT_CHARTED}
     scale = 480 / max(median(samples) for by in rows.values() for samples in by.values())
     shapes, y = [], 10
     for row, by in rows.items():

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -10,7 +9,9 @@ from pathlib import Path
 from raycomponents import from_config, testing
 from raycomponents.agent.provider import PodProvider
 from tests.agent.stand_in import StandIn
-from tests.e2e.harness import Stack
+from tests.e2e.harness import Stack, run
+
+from .report import OURS, WAYS
 
 CLUSTER = {"image": "rayproject/ray:2.61.0", "workerGroups": {name: {"cpu": 2, "memory": "4Gi"} for name in "abc"}}
 FROM_PYTHON = """
@@ -32,26 +33,45 @@ BARE = """
 
 
 def previews(arena, count):
-    """Yields the seconds and the program's megabytes for each way to register the same objects."""
+    """Yields who, a row and its figure, for each way to register the same objects."""
     clusters = {f"c{index}": {**CLUSTER, "namespace": arena.name} for index in range(count)}
     resources = [_for_bare(each) for each in testing.run(from_config, {"rayClusters": clusters}).resources]
-    for way, program in {"from config": None, "from Python": FROM_PYTHON, "bare Pulumi": BARE}.items():
-        with tempfile.TemporaryDirectory() as folder:
-            stack = Stack(folder, arena).configure(**({} if program else {"rayClusters": clusters}))
-            stack.write(
-                {"input.json": json.dumps({"resources": resources} if program is BARE else {"clusters": clusters})}
+    with tempfile.TemporaryDirectory() as folder:
+        stacks = {way: Stack(Path(folder, way), arena).configure() for way in WAYS}
+        from_file, from_python, bare = stacks.values()
+        from_file.configure(rayClusters=clusters)
+        from_python.write({"__main__.py": FROM_PYTHON, "input.json": json.dumps({"clusters": clusters})})
+        bare.write({"__main__.py": BARE, "input.json": json.dumps({"resources": resources})})
+        for stack in stacks.values():
+            main = stack.folder / "__main__.py"
+            main.write_text(main.read_text() + _REPORT_USAGE)
+        # A short preview varies by more than the ways differ.
+        for way, stack in [*stacks.items()] * (3 if count <= 10 else 1):
+            yield way, f"Preview of {count}", _preview(stack)
+            seconds, kilobytes = json.loads((stack.folder / "usage").read_text())
+            yield way, f"Program's CPU time for {count}", seconds
+            yield way, f"Program's memory for {count} (MB)", kilobytes / 1024
+        if count > 10:
+            yield (
+                OURS,
+                f"Preview of {count} clusters with no checkpoints",
+                _preview(from_file, PULUMI_SKIP_CHECKPOINTS="1"),
             )
-            main = stack.write({"__main__.py": program} if program else {}).folder / "__main__.py"
-            main.write_text(main.read_text() + _REPORT_MEMORY)
-            started = time.monotonic()
-            subprocess.run(stack.command("preview"), cwd=folder, env=stack.env, check=True, stdout=subprocess.DEVNULL)
-            yield way, f"Preview of {count}", time.monotonic() - started
-            yield way, f"Program's memory for {count} (MB)", int(Path(folder, "memory").read_text()) / 1024
 
 
-_REPORT_MEMORY = """
-import atexit, pathlib, resource
-atexit.register(lambda: pathlib.Path("memory").write_text(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)))
+def _preview(stack, **variables):
+    started = time.monotonic()
+    run(*stack.command("preview"), cwd=stack.folder, env={**stack.env, **variables}, timeout=600)
+    return time.monotonic() - started
+
+
+_REPORT_USAGE = """
+import atexit, json, pathlib, resource, time
+
+@atexit.register
+def report():
+    usage = [time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]
+    pathlib.Path("usage").write_text(json.dumps(usage))
 """
 
 

@@ -1,9 +1,11 @@
 """Each trial yields rows: a name and a figure."""
 
+import json
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.e2e.harness import ON_EVERY_WORKER, run
+from tests.e2e.harness import ON_EVERY_WORKER, ROOT, run
 
 from .arena import AUTOSCALER_MEMORY, DEMAND, EIGHT, MPI_IMAGE, seconds_until
 from .contenders import Ours
@@ -16,6 +18,7 @@ MEMORY = "Memory of an idle cluster's autoscaler (MB)"
 JOB = "Ray job on its own cluster, to success"
 SERVICE = "Service, to its first response"
 MPI = "MPI job with {} workers, to success"
+MPI_EXIT = "MPI job with {} workers, to mpirun's exit"
 
 
 def cluster(who, arena):
@@ -34,22 +37,24 @@ def cluster(who, arena):
         yield from day_two(who, arena)
 
 
-def day_two(who, arena):
-    def timed(action):
-        return seconds_until(lambda: True, action)
+def timed(action):
+    return seconds_until(lambda: True, action)
 
-    for command in (
-        ["--help"],
-        ["status"],
-        ["nodes", "b"],
-        ["logs", "b"],
-        ["exec", "b", "--", "true"],
-        ["validate"],
-        ["render"],
-        ["schema"],
-    ):
-        seconds = timed(lambda command=command: run("raycomponents", "-n", arena.name, *command, cwd=who.stack.folder))
-        yield f"`raycomponents {command[0]}`", seconds
+
+def commands(who, *lines):
+    for words in lines:
+        line = ["raycomponents", "-n", who.arena.name, *words]
+        yield f"`raycomponents {words[0]}`", timed(lambda line=line: run(*line, cwd=who.stack.folder))
+
+
+def day_two(who, arena):
+    yield from commands(who, ["--help"], ["status"], ["nodes", "b"], ["logs", "b"], ["exec", "b", "--", "true"])
+    dashboard = ["raycomponents", "-n", arena.name, "dashboard", "b", "--port=0", "--client-port=0", "--json"]
+    with subprocess.Popen(dashboard, stdout=subprocess.PIPE) as forward:
+        yield "`raycomponents dashboard`, to its link", timed(lambda: json.loads(forward.stdout.readline()))
+        forward.terminate()
+    manifests = ROOT / "tests/importers/manifests/kuberay.yaml"
+    yield from commands(who, ["validate"], ["render"], ["schema"], ["convert", manifests])
     yield "`up` with nothing to do", timed(who.stack.up)
     yield "2 to 3 workers by config", timed(who.stack.set("rayClusters.b.workerGroups.cpu.replicas", 3).up)
     yield (
@@ -89,8 +94,12 @@ def service(who, arena):
 
 
 def mpi_4(who, arena, workers=4):
-    yield MPI.format(workers), seconds_until(arena.launcher_succeeded, who.mpi(workers))
+    to_exit = seconds_until(arena.mpirun_ended_well, who.mpi(workers))
+    yield MPI.format(workers), to_exit + seconds_until(arena.launcher_succeeded)
+    yield MPI_EXIT.format(workers), to_exit
     who.settle()
+    if isinstance(who, Ours) and workers == 4:
+        yield from commands(who, ["wait", "b"], ["stop", "b"])
 
 
 def mpi_32(who, arena):
@@ -112,7 +121,7 @@ def floor(arena):
     head = (["bare"], f"{_START} --head --num-cpus=0")
     serve = "serve deploy hello:app; until wget -qO- localhost:8000; do sleep 0.1; done"
 
-    def timed(*steps):
+    def in_turn(*steps):
         def shell(pod, line):
             arena.kubectl(
                 "exec",
@@ -130,17 +139,17 @@ def floor(arena):
         return time.monotonic() - started
 
     def stopped():
-        timed((["bare", *workers], "pkill -9 -x 'raylet|gcs_server|python3|ray.*' || true; rm -rf /tmp/ray"))
+        in_turn((["bare", *workers], "pkill -9 -x 'raylet|gcs_server|python3|ray.*' || true; rm -rf /tmp/ray"))
 
-    timed(head)
-    yield EIGHT_ROW, timed((workers, join))
+    in_turn(head)
+    yield EIGHT_ROW, in_turn((workers, join))
     stopped()
-    yield CLUSTER, timed(head, (workers[:2], join))
+    yield CLUSTER, in_turn(head, (workers[:2], join))
     stopped()
-    head_seconds, one_worker = timed(head), timed((workers[:1], join))
+    head_seconds, one_worker = in_turn(head), in_turn((workers[:1], join))
     yield DEMAND_ROW, one_worker
-    yield JOB, head_seconds + one_worker + timed((["bare"], "python /code/job.py"))
-    yield SERVICE, head_seconds + one_worker + timed((["bare"], serve))
+    yield JOB, head_seconds + one_worker + in_turn((["bare"], "python /code/job.py"))
+    yield SERVICE, head_seconds + one_worker + in_turn((["bare"], serve))
     stopped()
     for size in (4, 32):
-        yield MPI.format(size), timed((["mpi"], f"mpirun --allow-run-as-root --oversubscribe -np {size} hostname"))
+        yield MPI.format(size), in_turn((["mpi"], f"mpirun --allow-run-as-root --oversubscribe -np {size} hostname"))

@@ -21,11 +21,15 @@ INGRESS = "http://10.200.0.1"
 # The node has two cores, so the pods ask for little of them.
 SMALL = {"image": IMAGE, "resources": {"requests": {"cpu": "20m", "memory": "64Mi"}}}
 
-# A run in the background ignores Ctrl-C, and its children would inherit that. Pulumi stops its plugins with that
-# signal, and waits five seconds for one that ignores it.
-signal.signal(signal.SIGINT, signal.default_int_handler)
-
 ON_EVERY_WORKER = (ROOT / "tests/e2e/on_every_worker.py").read_text()
+
+
+def heed_ctrl_c():
+    """A run in the background ignores Ctrl-C, and so would its children.
+
+    Tests interrupt commands with that signal. Pulumi stops its plugins with it, and waits five seconds for a deaf one.
+    """
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def ray_cluster(workers=1, **more):
