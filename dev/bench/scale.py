@@ -52,11 +52,8 @@ def previews(arena, count):
             yield way, f"Program's CPU time for {count}", seconds
             yield way, f"Program's memory for {count} (MB)", kilobytes / 1024
         if count > 10:
-            yield (
-                OURS,
-                f"Preview of {count} clusters with no checkpoints",
-                _preview(from_file, PULUMI_SKIP_CHECKPOINTS="1"),
-            )
+            seconds = _preview(from_file, PULUMI_SKIP_CHECKPOINTS="1")
+            yield OURS, f"Preview of {count} clusters with no checkpoints", seconds
 
 
 def _preview(stack, **variables):

@@ -51,7 +51,7 @@ def run(cli: Any, arguments: list[str]) -> None:
     """Returns once the node has joined, and leaves its processes running."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(65536, hard)), hard))
-    _connect_sooner()
+    _connect_sooner(arguments)
     dashboards = _start_dashboard_alongside()
     _add_variables({"ray_client_server": _NO_FORK_HANDLERS, "dashboard": _no_cloud_lookup()})
     storage_folder = _choose_storage()
@@ -69,9 +69,10 @@ def run(cli: Any, arguments: list[str]) -> None:
         fail("This Ray has no embedded store, so nothing would be saved. Use a later Ray, or Redis.")
 
 
-def _connect_sooner() -> None:
+def _connect_sooner(arguments: list[str]) -> None:
     """A raylet makes a fixed number of tries, so a store that first fills its memory needs the longer pauses."""
-    if not {*_QUICK_CONNECTS, "RAY_preallocate_plasma_memory"} & os.environ.keys():
+    is_slow_store = any("preallocate_plasma_memory" in word for word in (*os.environ, *arguments))
+    if not is_slow_store and not _QUICK_CONNECTS.keys() & os.environ.keys():
         os.environ.update(_QUICK_CONNECTS)
 
 

@@ -68,10 +68,10 @@ class Deployer:
         give_up = time.monotonic() + self._options["readyTimeoutSeconds"]
         try:
             # The nodes come second: asking one that has not joined takes a second, which Serve can use.
-            while self._pending_applications() or self._pending_nodes():
+            while pending := self._pending_applications() or self._pending_nodes():
                 if time.monotonic() > give_up:
-                    pending = f"{self._pending_applications()} {self._pending_nodes()}".strip(" .")
-                    raise Failed(f"After readyTimeoutSeconds, still waiting for {pending}")
+                    reasons = dict.fromkeys([pending, self._missing_nodes()])
+                    raise Failed(f"After readyTimeoutSeconds, still waiting for {' '.join(reasons).strip()}")
                 time.sleep(0.1)
         except Failed as failure:
             fail(f"{failure}{self._roll_back()}")
@@ -86,10 +86,13 @@ class Deployer:
             return f"the head: {error}."
 
     def _pending_nodes(self) -> str:
-        if missing := self._floor.missing(self._pods.all()):
-            return self._floor.explain(missing)
         # The Service is about to select these pods, and takes only ready ones.
-        return "" if any(condition_of(pod, "Ready") for pod in self._pods.all()) else "a proxy"
+        return self._missing_nodes() or (
+            "" if any(condition_of(pod, "Ready") for pod in self._pods.all()) else "a proxy"
+        )
+
+    def _missing_nodes(self) -> str:
+        return self._floor.explain(missing) if (missing := self._floor.missing(self._pods.all())) else ""
 
     def _apply_once(self) -> None:
         if not self._applied:

@@ -29,6 +29,12 @@ def whole_number(value: object) -> int:
     raise ValueError("must be a whole number")
 
 
+def port_number(value: object) -> int:
+    if not 1 <= (port := whole_number(value)) <= 65535:
+        raise ValueError("must be from 1 to 65535")
+    return port
+
+
 def flag(value: object) -> bool:
     if isinstance(plain(value), bool | str) and str(value).lower() in ("true", "false"):
         return str(value).lower() == "true"

@@ -1,7 +1,6 @@
 """Merging mappings, and pod templates in particular."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 Manifest = dict[str, Any]
@@ -66,19 +65,21 @@ def _merge_list(field: str, base: list[Any], over: list[Any]) -> list[Any]:
         return _merge_ports(base, over)
     if field not in _MERGE_KEYS:
         return over
-    merged = dict(_identified(field, base))
-    for identity, item in _identified(field, _one_for_each_address(over) if field == "hostAliases" else over):
+    identity_of = _identity_in(field, base, over)
+    merged = {identity_of(item): item for item in base}
+    for item in _one_for_each_address(over) if field == "hostAliases" else over:
+        identity = identity_of(item)
         merged[identity] = merge_template({} if field in _REPLACED_WHOLE else merged.get(identity, {}), item)
     return list(merged.values())
 
 
-def _identified(field: str, items: list[Manifest]) -> Iterator[tuple[tuple[str | None, int], Manifest]]:
-    """One topologyKey may have a firm constraint and a soft one, so those also go by their turn."""
-    turns: Counter[str | None] = Counter()
-    for item in items:
-        name = item.get(_MERGE_KEYS[field])
-        yield (name, turns[name]), item
-        turns[name] += field == "topologySpreadConstraints"
+def _identity_in(field: str, *lists: list[Manifest]) -> Callable[[Manifest], object]:
+    """A list may give one topologyKey a firm constraint and a soft one. Those are told apart."""
+    key = _MERGE_KEYS[field]
+    if field != "topologySpreadConstraints":
+        return lambda item: item.get(key)
+    twice = {item[key] for items in lists for item in items if sum(other[key] == item[key] for other in items) > 1}
+    return lambda item: (item[key], item[key] in twice and item["whenUnsatisfiable"])
 
 
 def _one_for_each_address(aliases: list[Manifest]) -> list[Manifest]:

@@ -21,11 +21,17 @@ _ALWAYS = 10**6
 _A_YEAR = 365 * 24 * 3600
 
 
+def run_agent_name(entry: Entry) -> str:
+    """The ConfigMap with our code, for a run that has no Ray cluster to bring it."""
+    return f"{entry.name}-run-agent"
+
+
 class RunBlueprint(Blueprint):
     def __init__(self, entry: Entry, spec: JobSpec) -> None:
         super().__init__(entry)
         self.job = spec
         self.supervisor_name = f"{entry.name}-supervisor"
+        self.agent_name = run_agent_name(entry)
         ignored = ["data.surroundings", *(["data.spec"] if spec.rerun_on == "runId" else [])]
         record = entry.object("ConfigMap", f"{entry.name}-run", data=spec.identity())
         self.record = Part(record, replace_on=["data"], ignore=ignored)

@@ -12,8 +12,7 @@ from pydantic import PlainValidator
 from .errors import Fault, gathering, refuse, suggestion
 from .fields import AnyText, DnsName, Flag, Late, PlainText, text
 from .spec import Spec
-
-MAX_DEPTH = 64
+from .yaml_files import MAX_DEPTH
 
 # YAML takes only a plain space as the end of `secure:`. With another kind, or none, it reads all of it as one word.
 _ODD_SPACE = r"(?:[^\S \t\r\n]|[\u200b\u2060\ufeff])"

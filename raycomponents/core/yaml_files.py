@@ -13,12 +13,7 @@ MAX_DEPTH = 64
 _CHARACTERS_PER_VALUE = 20
 
 _TAG = "tag:yaml.org,2002:"
-_EXPONENT = "[-+]?[0-9]+[eE][-+]?[0-9]{1,2}"
-_OLD_FLAGS = {
-    spelling: word in ("y", "yes", "on")
-    for word in ("y", "yes", "on", "n", "no", "off")
-    for spelling in (word, word.title(), word.upper())
-}
+_OLD_FLAGS = "[yYnN]|yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF"
 # YAML 1.1 would also read no as false, 12:30 as 750, and 2024-01-01 as a date.
 _RESOLVERS = {
     "bool": "true|True|TRUE|false|False|FALSE",
@@ -26,7 +21,7 @@ _RESOLVERS = {
     "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?",
     "null": "~|null|Null|NULL|",
     "merge": "<<",
-    "bare": f"{_EXPONENT}|{'|'.join(_OLD_FLAGS)}",
+    "bare": f"[-+]?[0-9]+[eE][-+]?[0-9]{{1,2}}|{_OLD_FLAGS}",
 }
 # What a file picks up when it is typed in another editor or pasted from a page.
 _SLIPS = {
@@ -67,20 +62,19 @@ _Loader.add_constructor(f"{_TAG}int", _Loader.construct_number)
 _Loader.add_constructor(f"{_TAG}bare", lambda _, node: _Bare(node.value))
 
 
-def as_typed(tree: Any, *, old_flags: bool = False) -> Any:
-    """For values that no spec gives a type: 1e-3 is a number, and with `old_flags`, as in Kubernetes, no is false.
-
-    A runtime environment is left as it is, since its values are text.
-    """
-    if isinstance(tree, dict):
-        return {
-            key: item if key == "runtime_env" else as_typed(item, old_flags=old_flags) for key, item in tree.items()
-        }
-    if isinstance(tree, list):
-        return [as_typed(item, old_flags=old_flags) for item in tree]
-    if isinstance(tree, _Bare) and tree not in _OLD_FLAGS:
-        return float(tree)
-    return _OLD_FLAGS[tree] if isinstance(tree, _Bare) and old_flags else tree
+def as_typed(value: Any, *, old_flags: bool = False) -> Any:
+    """For a value that no spec gives a type. With `old_flags`, its file is for a reader that takes no for false."""
+    if not isinstance(value, _Bare):
+        return value
+    if re.fullmatch(_OLD_FLAGS, value):
+        if old_flags:
+            raise ValueError(
+                "is true or false to KubeRay, and text to Pulumi; write true or false, or put it in quotes"
+            )
+        return value
+    if not re.search("[eE][-+]", value):
+        raise ValueError("could be a number or text, such as a commit; write it like 1.0e+3, or put it in quotes")
+    return float(value)
 
 
 def read_documents(path: Path) -> list[Any]:

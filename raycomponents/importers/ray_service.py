@@ -3,8 +3,8 @@
 from ..core.errors import gathering
 from ..core.fields import whole_number
 from ..core.merge import Manifest, present
-from ..core.yaml_files import as_typed
 from ..ray.ports import DEFAULT_SERVE_PORT
+from ..ray.service_spec import with_typed_arguments
 from .metadata import Metadata, check_manager, check_not_suspended
 from .ray_cluster import KUBERAY, inner_cluster
 from .ray_network import service_options
@@ -24,7 +24,9 @@ def ray_service(spec: Reader, metadata: Metadata) -> Manifest:
     )
     spec.no_effect("rayClusterDeletionDelaySeconds", because="the old cluster goes once its requests have finished")
     spec.no_effect("excludeHeadPodFromServeSvc", because="every node with a healthy proxy takes requests")
-    config = as_typed(spec.embedded("serveConfigV2"), old_flags=True)
+    config = spec.embedded("serveConfigV2")
+    with gathering(spec.report.faults, *spec.path, "serveConfigV2"):
+        config = with_typed_arguments(config, old_flags=True)
     return present(
         serveConfig=config,
         **service_options(spec.section("serveService"), f"{metadata.name}-serve-svc"),

@@ -40,7 +40,7 @@ class MpiBlueprint(RunBlueprint):
         refuse(faults)
         pull_secrets = launcher["spec"].get("imagePullSecrets") or worker["spec"].get("imagePullSecrets")
         like = present(containers=[{"image": DEFAULT_IMAGE}], imagePullSecrets=pull_secrets)
-        self._helpers = Helpers(self.entry, self._pods, self.spec.helper, f"{self.entry.name}-run-agent", like)
+        self._helpers = Helpers(self.entry, self._pods, self.spec.helper, self.agent_name, like)
         keep_entrypoint = "command" not in main_container(launcher)
         self._templates = {
             role: self._in_queue(self._roles.finished(template, role, self._helpers, keep_entrypoint=keep_entrypoint))
@@ -62,7 +62,7 @@ class MpiBlueprint(RunBlueprint):
             yield Part(network.network_policy(self.entry, f"{name}-mpi", self.entry.labels(), peers))
         rules = [
             rule("pods", "patch", "delete", "deletecollection"),
-            rule("configmaps", "patch", names=[f"{name}-run-agent"]),
+            rule("configmaps", "patch", names=[self.agent_name]),
             *scale_rules([f"statefulsets/{self._workers_name}"]),
         ]
         yield from self.supervisor_access(rules, jobs=[self.launcher_name, self.supervisor_name])
@@ -73,7 +73,7 @@ class MpiBlueprint(RunBlueprint):
             **agent_files("mpi_supervisor", "unpack", "mpi.sh"),
             "ssh_config": ssh.client_config(name, self.spec.ssh_port),
         }
-        yield Part(self.entry.object("ConfigMap", f"{name}-run-agent", data=files))
+        yield Part(self.entry.object("ConfigMap", self.agent_name, data=files))
         if isinstance(self.spec.working_dir, Archive):
             yield Part(self.entry.secret(f"{name}-code", {ARCHIVE_KEY: self.spec.working_dir.data}))
 
@@ -97,7 +97,7 @@ class MpiBlueprint(RunBlueprint):
     def _supervisor(self) -> Part:
         settings = {
             "pods": labels.selector({labels.MPI_JOB: self.entry.name, **self.entry.labels()}),
-            "agent": f"{self.entry.name}-run-agent",
+            "agent": self.agent_name,
             "launcherJob": self.launcher_name,
             "launcherIsWorker": self.spec.run_launcher_as_worker,
             "statefulSet": self._workers_name,

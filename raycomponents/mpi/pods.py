@@ -17,6 +17,7 @@ from ..core.parts import Entry
 from ..core.pod_options import PodOptions
 from ..core.pods import NON_ROOT_USER, Pods, env_list, main_container, restricted, with_main, with_shared_memory
 from ..core.resources import gpu_count, is_gpu, resources_from
+from ..core.runs import run_agent_name
 from .spec import MPIJobSpec
 from .ssh import STATE_FOLDER
 
@@ -114,7 +115,7 @@ class MpiPods:
             ],
         )
         volumes = [
-            agent_volume(f"{name}-run-agent"),
+            agent_volume(run_agent_name(self.entry)),
             {"name": "raycomponents-ssh-key", "secret": {"secretName": f"{name}-run-key"}},
             {"name": "raycomponents-state", "emptyDir": {"medium": "Memory"}},
             {"name": "raycomponents-sshd", "emptyDir": {}},

@@ -62,14 +62,14 @@ class RayJobBlueprint(RunBlueprint):
         self.cluster_name = known.name if known else str(spec.cluster_name)
         pods = Pods(self, f"{name}-run")
         like = known.head.template["spec"] if known else {"containers": [{"image": DEFAULT_IMAGE}]}
-        helpers = Helpers(self.entry, pods, spec.helper, f"{name}-run-agent", like)
+        helpers = Helpers(self.entry, pods, spec.helper, self.agent_name, like)
         timeout = (known.spec if known else ClusterOptions()).ready_timeout_seconds
         supervisor = self._supervisor(
             helpers, {"floor": {f"{self.cluster_name}-head": 1}, "readyTimeoutSeconds": timeout}
         )
         token = known.token.secret_name if known else spec.token_secret
         access = self._access(token_secret_name(self.cluster_name) if token is None else token, [])
-        agent = Part(self.entry.object("ConfigMap", f"{name}-run-agent", data=agent_files("ray_supervisor")))
+        agent = Part(self.entry.object("ConfigMap", self.agent_name, data=agent_files("ray_supervisor")))
         self._assemble([*pods.prerequisites(), *access], agent, [], supervisor)
 
     def _assemble(self, lasting: list[Part], agent: Part, pods: list[Part], supervisor: Part) -> None:

@@ -97,7 +97,7 @@ class SharedCluster(Protocol):
 def _cluster(value: object) -> ClusterOptions | Blueprint:
     if isinstance(cluster := plain(value), SharedCluster):
         return cluster.blueprint
-    return value if isinstance(value, Blueprint) else inner_cluster(value)
+    return value if isinstance(value, Blueprint) and value.entry.kind == "RayCluster" else inner_cluster(value)
 
 
 class RayJobSpec(JobSpec):

@@ -19,6 +19,7 @@ from . import sidekicks
 from .auth import Token
 from .cluster_spec import ClusterOptions
 from .nodes import Node, Nodes, ray_version_of
+from .ports import HEAD_PORTS, chosen_ports
 from .sidekicks import Sidekick
 from .storage import head_storage
 
@@ -59,10 +60,11 @@ class Cluster:
         )
         storage, self._storage = head_storage(self.entry, self.name, self.spec.gcs_fault_tolerance)
         faults: list[Fault] = []
-        self._gcs_address = f"{self.name}-head-svc:6379"
+        port = chosen_ports(HEAD_PORTS, {})["gcs-server"]  # For the workers' checks, if the head is faulty.
         with gathering(faults):
             self.head = nodes.head(storage)
-            self._gcs_address = f"{self.name}-head-svc:{self.head.ports['gcs-server']}"
+            port = self.head.ports["gcs-server"]
+        self._gcs_address = f"{self.name}-head-svc:{port}"
         self.workers: dict[str, Node] = {}
         for group in sorted(self.spec.worker_groups):
             with gathering(faults):

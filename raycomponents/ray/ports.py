@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from ..agent.ray_settings import PROBE_PORT
 from ..core.errors import Fault
+from ..core.fields import port_number
 
 DEFAULT_SERVE_PORT = 8000
 NODE_PORTS = {"metrics": ("metrics-export-port", 8080)}
@@ -29,7 +30,9 @@ def as_flags(table: Mapping[str, tuple[str, int]], ports: Mapping[str, int]) -> 
 def port_faults(ports: Mapping[str, int]) -> Iterator[Fault]:
     holders = {PROBE_PORT: "probe"}
     for name, port in ports.items():
-        if not 1 <= port <= 65535:
-            yield Fault(("rayStartParams",), f"the {name} port must be from 1 to 65535")
-        elif holders.setdefault(port, name) != name:
-            yield Fault(("rayStartParams",), f"the {holders[port]} and {name} ports are both {port}; move one")
+        try:
+            port_number(port)
+        except ValueError as error:
+            yield Fault(("rayStartParams",), f"the {name} port {error}")
+        if holders.setdefault(port, name) != name:
+            yield Fault(("rayStartParams",), f"the {holders[port]} and {name} ports are both {port}; choose another")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, PlainValidator
 
 from ..core.errors import Fault, gathering, refuse, suggestion, under
-from ..core.fields import Annotations, whole_number
+from ..core.fields import Annotations, port_number
 from ..core.network import IngressSpec
 from ..core.pod_options import EntrySpec
 from ..core.secrets import Document
@@ -71,7 +71,21 @@ def _serve_config(given: dict[str, Any]) -> dict[str, Any]:
             applications.append(_application(application))
     refuse([*faults, *_shape_faults(given, http_options=Mapping, grpc_options=Mapping)])
     _ports_of(given)
-    return dict(as_typed({**given, "applications": applications}))
+    return dict(with_typed_arguments({**given, "applications": applications}))
+
+
+def with_typed_arguments(tree: Any, *, old_flags: bool = False, is_free: bool = False) -> Any:
+    """Serve converts its own settings, but hands `args` and `user_config` to the application as they come."""
+    if not isinstance(tree, dict | list):
+        return as_typed(tree, old_flags=old_flags) if is_free else tree
+    faults: list[Fault] = []
+    typed = {}
+    for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        with gathering(faults, key):
+            is_free_below = is_free or key in ("args", "user_config")
+            typed[key] = with_typed_arguments(item, old_flags=old_flags, is_free=is_free_below)
+    refuse(faults)
+    return typed if isinstance(tree, dict) else list(typed.values())
 
 
 def _ports_of(config: Mapping[str, Any]) -> dict[str, int]:
@@ -79,9 +93,7 @@ def _ports_of(config: Mapping[str, Any]) -> dict[str, int]:
     for name, key, default in (("serve", "http_options", DEFAULT_SERVE_PORT), ("grpc", "grpc_options", 9000)):
         if name == "serve" or config.get(key):
             with under(key, "port"):
-                ports[name] = whole_number((config.get(key) or {}).get("port", default))
-                if not 1 <= ports[name] <= 65535:
-                    raise ValueError("must be from 1 to 65535")
+                ports[name] = port_number((config.get(key) or {}).get("port", default))
     return ports
 
 

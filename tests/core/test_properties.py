@@ -103,16 +103,27 @@ def test_literal_text_survives_kubernetes_expansion(text):
     assert re.sub(r"\$\$|\$\(A\)", lambda match: "$" if match[0] == "$$" else "expanded", literal(text)) == text
 
 
-@given(st.lists(st.tuples(words, words), min_size=1))
-def test_no_item_of_a_list_is_lost_to_another_of_the_same_list(pairs):
-    constraints = [{"topologyKey": key, "whenUnsatisfiable": rule} for key, rule in pairs]
-    given_spec = {
-        "topologySpreadConstraints": constraints,
-        "hostAliases": [{"ip": a, "hostnames": [b]} for a, b in pairs],
-    }
-    merged = merge_template(merge_template({}, given_spec), given_spec)
-    assert merged["topologySpreadConstraints"] == constraints
-    assert sorted((each["ip"], name) for each in merged["hostAliases"] for name in each["hostnames"]) == sorted(pairs)
+pairs = st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from("xy")), min_size=1, unique=True)
+
+
+@given(pairs)
+def test_no_host_name_is_lost_to_another_of_its_address(given_pairs):
+    merged = merge_template({}, {"hostAliases": [{"ip": ip, "hostnames": [name]} for ip, name in given_pairs]})
+    found = [(each["ip"], name) for each in merged["hostAliases"] for name in each["hostnames"]]
+    assert (sorted(found), len(merged["hostAliases"])) == (sorted(given_pairs), len(dict(given_pairs)))
+
+
+@given(pairs, pairs)
+def test_spread_constraints_are_neither_lost_nor_doubled(ours, theirs):
+    base, over = (
+        {"topologySpreadConstraints": [{"topologyKey": key, "whenUnsatisfiable": rule} for key, rule in each]}
+        for each in (ours, theirs)
+    )
+    assert merge_template({}, base) == base
+    merged = [tuple(each.values()) for each in merge_template(base, over)["topologySpreadConstraints"]]
+    assert len(set(merged)) == len(merged)
+    assert set(theirs) <= set(merged)
+    assert dict(ours).keys() <= dict(merged).keys()
 
 
 def test_an_item_with_no_name_is_left_for_kubernetes_to_judge():

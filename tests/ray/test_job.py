@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from raycomponents import RayCluster, RayJob
+from raycomponents import ConfigError, RayCluster, RayJob
 from raycomponents.testing import run
 from tests.mocks import IMAGE, dependencies, deploy, faults, main
 
@@ -34,6 +34,11 @@ def test_a_job_on_a_cluster_object_follows_it():
     role = result.find("Role", "j-supervisor").manifest
     assert role["metadata"]["namespace"] == "ml"
     assert [rule["resourceNames"] for rule in role["rules"] if rule["resources"] == ["secrets"]] == [["mine"]]
+
+
+def test_only_a_cluster_can_be_shared():
+    with pytest.raises(ConfigError, match="cluster: must be a mapping"):
+        run(lambda: RayJob("j", {"entrypoint": "x", "cluster": RayJob("other", OWN)}))
 
 
 def test_a_shared_clusters_edit_does_not_run_the_job_again():

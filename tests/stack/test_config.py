@@ -173,9 +173,7 @@ def test_a_mistyped_secure_value_never_reaches_a_pod_as_its_ciphertext(value):
     assert "ciphertext" not in fault
 
 
-APPLICATIONS = (
-    """[{import_path: "a:b", args: {rate: 1e-3, sha: "12e4", debug: no}, runtime_env: {env_vars: {A: 1e3}}}]"""
-)
+APPLICATIONS = """[{import_path: "a:b", name: n, args: {rate: 1e-3, sha: "12e4"}, runtime_env: {env_vars: {A: 1e3}}}]"""
 SERVICES = {
     "include": "rayServices: {s: {cluster: {image: i}, serveConfig: {applications: APPLICATIONS}}}",
     "manifests": """
@@ -189,12 +187,22 @@ SERVICES = {
 }
 
 
-@pytest.mark.parametrize(("key", "debug"), [("include", "no"), ("manifests", False)])
-def test_a_serve_config_in_a_file_means_what_it_would_to_pulumi_or_to_kuberay(write, key, debug):
-    Path(write("s.yaml", None)).write_text(SERVICES[key].replace("APPLICATIONS", APPLICATIONS))
-    [release] = [each for each in deploy(**{key: ["s.yaml"]}).objects("Secret") if each.name.endswith("next")]
-    [application] = json.loads(base64.b64decode(release.manifest["data"].value["release.json"]))["config"][
-        "applications"
-    ]
-    assert application["args"] == {"rate": 0.001, "sha": "12e4", "debug": debug}
+def serve_file(write, key, applications):
+    Path(name := write("s.yaml", None)).write_text(SERVICES[key].replace("APPLICATIONS", applications))
+    return {key: [name]}
+
+
+@pytest.mark.parametrize("key", SERVICES)
+def test_a_rate_in_a_serve_config_is_a_number_and_text_stays_text(write, key):
+    result = deploy(**serve_file(write, key, APPLICATIONS))
+    [release] = [each.manifest["data"].value for each in result.objects("Secret") if each.name.endswith("next")]
+    [application] = json.loads(base64.b64decode(release["release.json"]))["config"]["applications"]
+    assert (application["name"], application["args"]) == ("n", {"rate": 0.001, "sha": "12e4"})
     assert application["runtime_env"] == {"env_vars": {"A": "1e3"}}
+
+
+@pytest.mark.parametrize(("key", "word"), [("include", "12e4"), ("manifests", "12e4"), ("manifests", "no")])
+def test_an_argument_that_readers_take_differently_is_refused(write, key, word):
+    [fault] = faults(**serve_file(write, key, APPLICATIONS.replace("1e-3", word)))
+    assert "applications[0].args.rate: " in fault
+    assert "put it in quotes" in fault
