@@ -14,4 +14,8 @@ def load(module: str) -> ModuleType:
     try:
         return import_module(module)
     finally:
+        if not gc.get_freeze_count():
+            # This makes them all old at once, without the two searches that they would have to survive.
+            gc.freeze()
+            gc.unfreeze()
         gc.enable()

@@ -1,13 +1,23 @@
 """The base of every spec: frozen, strict about keys, and worded for people."""
 
+import ast
+import inspect
 from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import pairwise
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from pulumi import Output
-from pydantic import BaseModel, ConfigDict, ModelWrapValidatorHandler, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
-from pydantic_core import ErrorDetails
+from pydantic_core import CoreSchema, ErrorDetails
 
 from .errors import ConfigError, Fault, gathering, refuse, suggestion
 from .fields import SHAPE_IS_PLAIN
@@ -39,7 +49,6 @@ class Spec(BaseModel):
         alias_generator=to_camel,
         populate_by_name=True,
         hide_input_in_errors=True,
-        use_attribute_docstrings=True,
         defer_build=True,
     )
 
@@ -61,6 +70,16 @@ class Spec(BaseModel):
             for name, field in type(self).model_fields.items()
             if name in self.model_fields_set and getattr(self, name) != field.get_default(call_default_factory=True)
         }
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        """Reads the fields' docstrings only now. Pydantic's own option for that slows every program's start."""
+        schema = handler(core)
+        properties = handler.resolve_ref_schema(schema)["properties"]
+        for spec in (each for each in reversed(cls.__mro__) if each.__module__.startswith("raycomponents.")):
+            for name, description in _docstrings(spec).items():
+                properties[to_camel(name)]["description"] = description
+        return schema
 
     @model_validator(mode="wrap")
     @classmethod
@@ -95,6 +114,17 @@ class Spec(BaseModel):
 @cache
 def _spellings(spec: type[Spec]) -> dict[str, str]:
     return {spelling: to_camel(name) for name in spec.model_fields for spelling in (name, to_camel(name))}
+
+
+@cache
+def _docstrings(spec: type[Spec]) -> dict[str, str]:
+    """By field, the text that follows it in the class's source."""
+    definition: Any = ast.parse(inspect.getsource(spec)).body[0]
+    return {
+        ast.unparse(field.target): inspect.cleandoc(ast.literal_eval(following.value))
+        for field, following in pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr)
+    }
 
 
 def _as_config(value: Any) -> Any:
