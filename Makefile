@@ -1,4 +1,4 @@
-.PHONY: help demo dashboard down test lint unit e2e bench drill venv cluster
+.PHONY: help demo dashboard down test lint unit e2e oldest bench drill venv cluster
 .NOTPARALLEL:
 
 VENV := .venv/bin
@@ -30,13 +30,18 @@ unit: venv ## the tests that need no cluster
 	$(VENV)/pytest
 
 # These need the one-node cluster's images, Ingress controller and Kueue, even where there is Docker.
-e2e bench drill: export RAYCOMPONENTS_BACKEND := node
+e2e oldest bench drill: export RAYCOMPONENTS_BACKEND := node
 
 e2e: cluster ## the cluster tests (Linux, as root)
 	dev/cluster install-tests
 	dev/browser
 	dev/kueue start
 	dev/env pytest tests/e2e --cluster --numprocesses 2 --dist loadfile
+
+oldest: cluster ## the core cluster tests again, on the oldest Ray that we claim (Linux, as root)
+	dev/cluster install-tests
+	RAYCOMPONENTS_TEST_RAY=oldest dev/env pytest --cluster --numprocesses 2 --dist loadfile \
+		tests/e2e/test_ray_cluster.py tests/e2e/test_autoscaling.py tests/e2e/test_ray_jobs.py tests/e2e/test_ray_service.py
 
 bench: cluster ## time this project beside KubeRay and mpi-operator (Linux, as root)
 	dev/peers start

@@ -42,7 +42,9 @@ install_cluster() {
 install_tests() {
   install_cluster
   build_test_images
-  if running; then load_images; fi
+  running || return 0
+  load_images
+  alias_image docker.io/rayproject/ray:2.52.0 oldest
 }
 
 # Process IDs are reused, after a reboot above all, so the command line must name this cluster too.
@@ -124,7 +126,7 @@ load_images() {
   done
 }
 
-alias_image() { require_running; inside ctr -n k8s.io images tag --force sandbox.local/ray:1 "$1" >/dev/null; }
+alias_image() { require_running; inside ctr -n k8s.io images tag --force "sandbox.local/ray:${2:-1}" "$1" >/dev/null; }
 
 # One cgroup in each hierarchy, named after the cache so that two clusters stay apart.
 own_cgroups() {

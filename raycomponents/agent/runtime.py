@@ -56,9 +56,21 @@ def in_background(work: Callable[[], object]) -> threading.Thread:
 
 
 def termination() -> threading.Event:
-    """Is set when Kubernetes asks the pod to stop."""
-    asked = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: asked.set())
+    """Is set when Kubernetes asks the pod to stop.
+
+    By way of a pipe: a handler runs only in the main thread, which sleeps on if another thread got the signal.
+    """
+    asked, (signals, wake_up) = threading.Event(), os.pipe()
+
+    def listen() -> None:
+        while os.read(signals, 1)[0] != signal.SIGTERM:
+            pass
+        asked.set()
+
+    os.set_blocking(wake_up, False)
+    signal.set_wakeup_fd(wake_up)
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    in_background(listen)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     return asked
 

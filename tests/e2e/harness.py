@@ -16,7 +16,11 @@ from pathlib import Path
 import yaml
 
 ROOT = Path(__file__).parents[2]
-IMAGE = "sandbox.local/ray:1"
+# The second is another name for the first, for tests that change an image.
+IMAGE, RENAMED_IMAGE = {
+    "newest": ("sandbox.local/ray:1", "rayproject/ray:2.61.0"),
+    "oldest": ("sandbox.local/ray:oldest", "rayproject/ray:2.52.0"),
+}[os.environ.get("RAYCOMPONENTS_TEST_RAY", "newest")]
 INGRESS = "http://10.200.0.1"
 # The node has two cores, so the pods ask for little of them.
 SMALL = {"image": IMAGE, "resources": {"requests": {"cpu": "20m", "memory": "64Mi"}}}

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.e2e.harness import INGRESS, changed, eventually, http, ray_cluster
+from tests.e2e.harness import INGRESS, RENAMED_IMAGE, changed, eventually, http, ray_cluster
 
 HEAD = "auto-head-0"
 BURST = "raycomponents/pool=burst"
@@ -127,7 +127,7 @@ def test_edits_while_scaled_out(shared_stack, ns, config):
     groups["new"] = {**groups["special"], "customResources": {"h100": 1}}
     assert edit() == []
 
-    groups["special"]["image"] = "rayproject/ray:2.61.0"
+    groups["special"]["image"] = RENAMED_IMAGE
     del groups["gpu"]
     assert edit() == [on_gpu, on_special]
     assert (

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.e2e.harness import IMAGE, INGRESS, changed, eventually, http, ray_cluster, run
+from tests.e2e.harness import IMAGE, INGRESS, RENAMED_IMAGE, changed, eventually, http, ray_cluster, run
 
 AWKWARD = "$(HOME) $$ `id` 'a\"b\nsecond line"
 
@@ -127,7 +127,7 @@ def test_a_group_comes_changes_and_goes_alone(shared_stack, ns, config, edit):
         not in json.dumps(ns.all("statefulsets,pods,configmaps")) + shared_stack.pulumi("stack", "export").stdout
     )
 
-    group["image"] = "rayproject/ray:2.61.0"
+    group["image"] = RENAMED_IMAGE
     assert edit() == ["train-extra-0"]
     assert ns.get("pod", "train-extra-0")["spec"]["containers"][0]["image"] == group["image"]
     assert "train-extra-0" in ns.hosts_of_tasks("train")
