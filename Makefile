@@ -38,9 +38,11 @@ e2e: cluster ## the cluster tests (Linux, as root)
 	dev/kueue start
 	dev/env pytest tests/e2e --cluster --numprocesses 2 --dist loadfile
 
+# Less one test: that Ray keeps a Pending pod for up to an hour, as docs/ray-cluster.md says.
 oldest: cluster ## the core cluster tests again, on the oldest Ray that we claim (Linux, as root)
 	dev/cluster install-tests
 	RAYCOMPONENTS_TEST_RAY=oldest dev/env pytest --cluster --numprocesses 2 --dist loadfile \
+		-k 'not a_pending_pod_goes' \
 		tests/e2e/test_ray_cluster.py tests/e2e/test_autoscaling.py tests/e2e/test_ray_jobs.py tests/e2e/test_ray_service.py
 
 bench: cluster ## time this project beside KubeRay and mpi-operator (Linux, as root)

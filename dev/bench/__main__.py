@@ -43,7 +43,7 @@ def fresh_arena(api):
         arena.clear()
 
 
-def one_round(api):
+def one_round(api, is_last):
     for contender in (CONTENDERS[name] for name in options.who):
         if contender is not Ours:
             contender.start()
@@ -56,7 +56,8 @@ def one_round(api):
             record(report.FLOOR, row, figure)
     with fresh_arena(api) as arena:
         if "scale" in options.only:
-            for count in options.clusters:
+            # Large previews take minutes, so they run once.
+            for count in (each for each in options.clusters if each <= 10 or is_last):
                 for measurement in scale.previews(arena, count):
                     record(*measurement)
             record(Ours.name, *next(scale.provider_round()))
@@ -64,8 +65,8 @@ def one_round(api):
 
 heed_ctrl_c()
 with api_proxy() as proxy:
-    for _ in range(options.rounds):
-        one_round(proxy)
+    for number in range(1, options.rounds + 1):
+        one_round(proxy, is_last=number == options.rounds)
         if options.publish:
             report.publish(results)
 print(*report.tables(results).values(), sep="\n\n")

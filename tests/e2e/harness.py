@@ -122,7 +122,8 @@ class Namespace:
     def python(self, pod, code, *arguments, **options):
         """The last line that the code prints, as JSON."""
         output = self.kubectl("exec", pod, "--", "python3", "-c", textwrap.dedent(code), *arguments, **options)
-        return json.loads(output.splitlines()[-1])
+        # Ray 2.52 adds warnings of its own to what a driver prints.
+        return json.loads([line for line in output.splitlines() if "(raylet)" not in line][-1])
 
     def start_python(self, pod, code):
         command = ["kubectl", "-n", self.name, "exec", pod, "--", "python3", "-uc", textwrap.dedent(code)]
