@@ -129,7 +129,9 @@ class Autoscaler:
     def _point_out_infeasible(self, state: Any) -> None:
         """Such a task waits for ever, and nothing else would say why."""
         for request in state.infeasible_resource_requests:
-            if (needs := str(dict(sorted(request.resources_bundle.items())))) not in self._infeasible:
+            needs = str(dict(sorted(request.resources_bundle.items())))
+            # Ray 2.52 also lists the tasks of a placement group that is still on its way.
+            if needs not in self._infeasible and "bundle_group_" not in needs:
                 self._infeasible.add(needs)
                 log(f"no group has room for {needs}, within its maxReplicas")
 

@@ -109,7 +109,8 @@ def test_a_pending_pod_goes_with_its_demand(ns):
 
 def test_a_burst_pod_whose_raylet_dies_is_cleared(ns):
     pod = hold(ns, "doomed", resources={"a100": 1})
-    ns.kubectl("exec", pod, "--", "pkill", "-9", "-x", "raylet", check=False)
+    kill = "import ray, psutil; [each.kill() for each in psutil.process_iter() if each.name() == 'raylet']"
+    ns.kubectl("exec", pod, "--", "python3", "-c", kill, check=False)  # The container may end before this does.
     eventually(lambda: ns.get("pod", pod) is None)
     ask(ns, "while 'a100' in ray.cluster_resources(): time.sleep(0.2)\nprint(0)")
 
