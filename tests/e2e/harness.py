@@ -62,6 +62,11 @@ def run(*command, check=True, timeout=180, **options):
     return done
 
 
+def last_printed(output):
+    """Ray 2.52 adds warnings of its own to what a driver prints."""
+    return [line for line in output.splitlines() if "(raylet)" not in line][-1]
+
+
 def http(url, headers=None, data=None, timeout=10):
     """The status and the body. Status 0 means no answer."""
     request = urllib.request.Request(url, data, headers or {})
@@ -122,8 +127,7 @@ class Namespace:
     def python(self, pod, code, *arguments, **options):
         """The last line that the code prints, as JSON."""
         output = self.kubectl("exec", pod, "--", "python3", "-c", textwrap.dedent(code), *arguments, **options)
-        # Ray 2.52 adds warnings of its own to what a driver prints.
-        return json.loads([line for line in output.splitlines() if "(raylet)" not in line][-1])
+        return json.loads(last_printed(output))
 
     def start_python(self, pod, code):
         command = ["kubectl", "-n", self.name, "exec", pod, "--", "python3", "-uc", textwrap.dedent(code)]

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.e2e.harness import INGRESS, RENAMED_IMAGE, changed, eventually, http, ray_cluster
+from tests.e2e.harness import INGRESS, RENAMED_IMAGE, changed, eventually, http, last_printed, ray_cluster
 
 HEAD = "auto-head-0"
 BURST = "raycomponents/pool=burst"
@@ -169,7 +169,7 @@ def test_a_full_quota_is_reported_and_outlived(ns):
     eventually(lambda: "exceeded quota" in ns.logs("raycomponents/role=autoscaler"))
     eventually(lambda: "cannot launch a burst pod: exceeded quota" in json.dumps(ns.all("events")))
     ns.kubectl("delete", "resourcequota", "full")
-    assert group_of(task.communicate(timeout=60)[0]) == "special"
+    assert group_of(last_printed(task.communicate(timeout=60)[0])) == "special"
 
 
 def test_turning_autoscaling_off_takes_what_it_made_and_restarts_nothing(shared_stack, ns, config):
