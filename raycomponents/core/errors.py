@@ -1,9 +1,10 @@
 """Faults in what a user gave us, each with its path."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any
 
 import pulumi
 
@@ -60,6 +61,17 @@ def under(*prefix: str | int) -> Iterator[None]:
     with gathering(faults, *prefix):
         yield
     refuse(faults)
+
+
+def checked_items(items: Iterable[tuple[Any, Any]], check: Callable[[Any, Any], Any]) -> dict[Any, Any]:
+    """By key, what `check` makes of each key and item. The faults of all are raised together, each under its key."""
+    faults: list[Fault] = []
+    checked = {}
+    for key, item in items:
+        with gathering(faults, key):
+            checked[key] = check(key, item)
+    refuse(faults)
+    return checked
 
 
 def suggestion(word: object, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -14,7 +14,7 @@ from pulumi import Output, _types
 from pydantic_core import CoreSchema, core_schema
 
 from . import fields, quantities
-from .errors import Fault, gathering, refuse, suggestion
+from .errors import Fault, checked_items, gathering, refuse, suggestion
 from .loading import load
 
 
@@ -85,15 +85,12 @@ def _value(value: object, kind: Any) -> Any:
 
 
 def _items(items: Mapping[Any, Any], kind: Any) -> dict[Any, Any]:
-    faults: list[Fault] = []
-    checked = {}
-    for key, item in items.items():
-        with gathering(faults, key):
-            if item is None and isinstance(key, int):
-                raise ValueError("is empty; remove it")
-            checked[key] = _quantity(item) if kind is quantities else _value(item, _types.unwrap_type(kind))
-    refuse(faults)
-    return checked
+    def check(key: object, item: object) -> Any:
+        if item is None and isinstance(key, int):
+            raise ValueError("is empty; remove it")
+        return _quantity(item) if kind is quantities else _value(item, _types.unwrap_type(kind))
+
+    return checked_items(items.items(), check)
 
 
 def _quantities(value: object) -> dict[str, Any] | None:

@@ -9,7 +9,7 @@ import pulumi
 from pulumi import Output
 from pydantic import PlainValidator
 
-from .errors import Fault, gathering, refuse, suggestion
+from .errors import Fault, checked_items, suggestion
 from .fields import AnyText, DnsName, Flag, Late, PlainText, text
 from .spec import Spec
 from .yaml_files import MAX_DEPTH
@@ -102,13 +102,7 @@ def _with_secrets(tree: Any, depth: int = 0) -> Any:
 
 
 def _children_with_secrets(children: dict[Any, Any], depth: int) -> dict[Any, Any]:
-    faults: list[Fault] = []
-    copy = {}
-    for key, child in children.items():
-        with gathering(faults, key):
-            copy[key] = _with_secrets(child, depth + 1)
-    refuse(faults)
-    return copy
+    return checked_items(children.items(), lambda _, child: _with_secrets(child, depth + 1))
 
 
 def _document(value: object) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, PlainValidator
 
-from ..core.errors import Fault, gathering, refuse, suggestion, under
+from ..core.errors import Fault, checked_items, gathering, refuse, suggestion, under
 from ..core.fields import Annotations, port_number
 from ..core.network import IngressSpec
 from ..core.pod_options import EntrySpec
@@ -78,14 +78,13 @@ def with_typed_arguments(tree: Any, *, old_flags: bool = False, is_free: bool = 
     """Serve converts its own settings, but hands `args` and `user_config` to the application as they come."""
     if not isinstance(tree, dict | list):
         return as_typed(tree, old_flags=old_flags) if is_free else tree
-    faults: list[Fault] = []
-    typed = {}
-    for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
-        with gathering(faults, key):
-            is_free_below = is_free or key in ("args", "user_config")
-            typed[key] = with_typed_arguments(item, old_flags=old_flags, is_free=is_free_below)
-    refuse(faults)
-    return typed if isinstance(tree, dict) else list(typed.values())
+
+    def typed(key: object, item: object) -> Any:
+        return with_typed_arguments(item, old_flags=old_flags, is_free=is_free or key in ("args", "user_config"))
+
+    if isinstance(tree, dict):
+        return checked_items(tree.items(), typed)
+    return list(checked_items(enumerate(tree), typed).values())
 
 
 def _ports_of(config: Mapping[str, Any]) -> dict[str, int]:
