@@ -1,7 +1,10 @@
 import pytest
 from hypothesis import settings
 
-from tests.e2e.harness import heed_ctrl_c
+# Before its import, so that a failed check in there shows its values.
+pytest.register_assert_rewrite("tests.e2e.harness")
+
+from tests.e2e.harness import heed_ctrl_c  # noqa: E402
 
 heed_ctrl_c()
 

@@ -106,13 +106,17 @@ class Namespace:
         return sorted(each["metadata"]["name"] for each in self.all(kinds, selector))
 
     def lives(self, selector=""):
-        """By pod name, something that changes when the pod is replaced or a container restarts."""
+        """By pod name, something that changes when the pod is replaced or a container restarts.
+
+        A deleted pod that has ended is left out: the API lists it for a moment longer, and it goes by itself.
+        """
         return {
             pod["metadata"]["name"]: (
                 pod["metadata"]["uid"],
                 sum(status["restartCount"] for status in pod["status"].get("containerStatuses", [])),
             )
             for pod in self.all("pods", selector)
+            if not ("deletionTimestamp" in pod["metadata"] and pod["status"]["phase"] in ("Succeeded", "Failed"))
         }
 
     def is_ready(self, pod):
