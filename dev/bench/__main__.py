@@ -3,12 +3,13 @@
 import argparse
 import sys
 import traceback
-from collections import defaultdict
+from collections import defaultdict, deque
 from contextlib import contextmanager
+from itertools import product
 
 from tests.e2e.harness import heed_ctrl_c
 
-from . import report, scale, trials
+from . import floors, report, scale, trials
 from .arena import Arena, api_proxy
 from .contenders import Operators, Ours, TunedOperators
 
@@ -16,7 +17,7 @@ CONTENDERS = {"ours": Ours, "operator": Operators, "tuned": TunedOperators}
 PARTS = [*(trial.__name__ for trial in trials.TRIALS), "floor", "scale"]
 
 parser = argparse.ArgumentParser(prog="python -m dev.bench", description=__doc__)
-parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--rounds", type=int, default=5)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
 parser.add_argument("--who", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
 parser.add_argument("--clusters", type=int, nargs="+", default=[1, 10, 100], help="how many to preview")
@@ -43,21 +44,23 @@ def fresh_arena(api):
         arena.clear()
 
 
-def one_round(api, is_last):
-    for contender in (CONTENDERS[name] for name in options.who):
-        if contender is not Ours:
-            contender.start()
-        for trial in (each for each in trials.TRIALS if each.__name__ in options.only):
-            with fresh_arena(api) as arena:
-                for row, figure in trial(contender(arena), arena):
-                    record(contender.name, row, figure)
-    with fresh_arena(api) as arena:
-        for row, figure in trials.floor(arena) if "floor" in options.only else ():
-            record(report.FLOOR, row, figure)
+def one_round(api, number):
+    # Side by side, since the machine's pace drifts, and in turns, so that nobody always goes first.
+    contenders = deque(CONTENDERS[name] for name in options.who)
+    contenders.rotate(1 - number)
+    for trial, contender in product((each for each in trials.TRIALS if each.__name__ in options.only), contenders):
+        contender.start()
+        with fresh_arena(api) as arena:
+            for row, figure in trial(contender(arena), arena):
+                record(contender.name, row, figure)
+    for name, floor in floors.FLOORS if "floor" in options.only else ():
+        with fresh_arena(api) as arena:
+            for row, figure in floor(arena):
+                record(name, row, figure)
     with fresh_arena(api) as arena:
         if "scale" in options.only:
             # Large previews take minutes, so they run once.
-            for count in (each for each in options.clusters if each <= 10 or is_last):
+            for count in (each for each in options.clusters if each <= 10 or number == options.rounds):
                 for measurement in scale.previews(arena, count):
                     record(*measurement)
             record(Ours.name, *next(scale.provider_round()))
@@ -66,7 +69,7 @@ def one_round(api, is_last):
 heed_ctrl_c()
 with api_proxy() as proxy:
     for number in range(1, options.rounds + 1):
-        one_round(proxy, is_last=number == options.rounds)
+        one_round(proxy, number)
         if options.publish:
             report.publish(results)
 print(*report.tables(results).values(), sep="\n\n")

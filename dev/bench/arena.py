@@ -1,10 +1,12 @@
 """The work that every contender does, and how its end is seen. Each is timed to the same event."""
 
 import json
+import os
 import subprocess
 import time
 import urllib.request
 from contextlib import contextmanager
+from pathlib import Path
 
 from tests.e2e.harness import IMAGE, Namespace, http
 
@@ -100,6 +102,21 @@ class Arena(Namespace):
         self.kubectl("delete", "rayservices,rayjobs,rayclusters,mpijobs", "--all", check=False)
         self.remove()
         self.kubectl("delete", "pods", "--all", "--grace-period=1", check=False)
+        wait_for_quiet()
+
+
+def wait_for_quiet():
+    """Pods that have left the API are still being torn down, which would count against whoever is next."""
+
+    def idle_seconds():
+        return float(Path("/proc/uptime").read_text().split()[1]) / os.cpu_count()
+
+    def is_quiet():
+        before = idle_seconds()
+        time.sleep(0.5)
+        return idle_seconds() - before > 0.4
+
+    seconds_until(is_quiet)
 
 
 def seconds_until(done, start=lambda: None, limit=240):

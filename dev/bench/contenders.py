@@ -6,7 +6,7 @@ import tempfile
 
 import yaml
 
-from tests.e2e.harness import ROOT, Stack, run
+from tests.e2e.harness import ROOT, Stack
 
 from .arena import HEAD_SIZE, MPI_IMAGE, MPIRUN, RAY_IMAGE, SERVE_CONFIG, WORKER_SIZE
 
@@ -21,6 +21,10 @@ class Ours:
         self.arena, self._folder = arena, tempfile.TemporaryDirectory()
         self.stack = Stack(self._folder.name, arena)
         self._up = None
+
+    @classmethod
+    def start(cls):
+        """There is no operator to start."""
 
     def cluster_spec(self, floor, ceiling):
         counts = {"replicas": floor, **({"maxReplicas": ceiling} if ceiling > floor else {})}
@@ -54,7 +58,8 @@ class Ours:
         assert self._up.returncode == 0, output
 
     def _prepared(self, **config):
-        self.stack.configure(**config)
+        # The operators are running when their clock starts. This has Pulumi's files in memory when ours does.
+        self.stack.configure(**config).pulumi("preview")
         return lambda: setattr(self, "_up", self.stack.start_up())
 
 
@@ -75,9 +80,8 @@ class Operators:
 
     @classmethod
     def start(cls):
-        run(ROOT / "dev/peers", "stop")
         # Its output is not captured: the operators would hold the pipe open.
-        assert os.spawnve(os.P_WAIT, ROOT / "dev/peers", ["peers", "start"], {**os.environ, **cls.operator_env}) == 0
+        assert os.spawnve(os.P_WAIT, ROOT / "dev/peers", ["peers", "restart"], {**os.environ, **cls.operator_env}) == 0
 
     def cluster_spec(self, floor, ceiling):
         def template(size):

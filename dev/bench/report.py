@@ -8,6 +8,7 @@ from tests.e2e.harness import ROOT
 from . import trials
 
 OURS, DEFAULT, TUNED, FLOOR = "raycomponents", "operator", "operator, tuned", "bare commands"
+PLAIN = "plain pods"
 GOALS = {
     trials.CLUSTER: "2",
     trials.DEMAND_ROW: "3",
@@ -50,6 +51,7 @@ def tables(results):
         if DEFAULT in by and OURS in by
     ]
     alone = [[row, _figure(by[OURS])] for row, by in results.items() if list(by) == [OURS]]
+    plain = [[row, _figure(by[PLAIN])] for row, by in results.items() if PLAIN in by]
     scale = [
         [row, *(_figure(by[way]) for way in WAYS), ", ".join(_ratio(by[way], by[WAYS[2]], 2) for way in WAYS[:2])]
         for row, by in results.items()
@@ -59,6 +61,7 @@ def tables(results):
         "rivals": _table(
             ["Work", "Ours", "Operator", "Operator, tuned", "Bare commands", "Times faster (tuned)", "Goal"], rivals
         ),
+        "plain": _table(["A plain Pulumi program, to the last pod's success", "Seconds"], plain),
         "alone": _table(["Work", "Seconds"], alone),
         "scale": _table(["Clusters of 3 groups", "From config", "From Python", "Bare Pulumi", "Ours over bare"], scale),
     }

@@ -3,11 +3,10 @@
 import json
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from tests.e2e.harness import ON_EVERY_WORKER, ROOT, run
 
-from .arena import AUTOSCALER_MEMORY, DEMAND, EIGHT, MPI_IMAGE, seconds_until
+from .arena import AUTOSCALER_MEMORY, DEMAND, EIGHT, seconds_until
 from .contenders import Ours
 
 CLUSTER = "Head and 2 workers ready"
@@ -107,49 +106,3 @@ def mpi_32(who, arena):
 
 
 TRIALS = [cluster, demand, eight, job, service, mpi_4, mpi_32]
-
-_START = "ray start --object-store-memory=1000000000"
-
-
-def floor(arena):
-    """The bare commands, in pods that are already running: no pod start, no Pulumi."""
-    workers = [f"bare-{index}" for index in range(8)]
-    for pod in ("bare", *workers):
-        arena.start_pod(pod, config_map="code")
-    arena.start_pod("mpi", image=MPI_IMAGE)
-    join = f"{_START} --num-cpus=1 --address={arena.get('pod', 'bare')['status']['podIP']}:6379"
-    head = (["bare"], f"{_START} --head --num-cpus=0")
-    serve = "serve deploy hello:app; until wget -qO- localhost:8000; do sleep 0.1; done"
-
-    def in_turn(*steps):
-        def shell(pod, line):
-            arena.kubectl(
-                "exec",
-                pod,
-                "--",
-                "bash",
-                "-ec",
-                f"export PYTHONPATH=/code RAY_AUTH_MODE=disabled; ({line}) >/tmp/out 2>&1 || ! cat /tmp/out",
-            )
-
-        started = time.monotonic()
-        with ThreadPoolExecutor(9) as threads:
-            for pods, line in steps:
-                list(threads.map(shell, pods, [line] * len(pods)))
-        return time.monotonic() - started
-
-    def stopped():
-        in_turn((["bare", *workers], "pkill -9 -x 'raylet|gcs_server|python3|ray.*' || true; rm -rf /tmp/ray"))
-
-    in_turn(head)
-    yield EIGHT_ROW, in_turn((workers, join))
-    stopped()
-    yield CLUSTER, in_turn(head, (workers[:2], join))
-    stopped()
-    head_seconds, one_worker = in_turn(head), in_turn((workers[:1], join))
-    yield DEMAND_ROW, one_worker
-    yield JOB, head_seconds + one_worker + in_turn((["bare"], "python /code/job.py"))
-    yield SERVICE, head_seconds + one_worker + in_turn((["bare"], serve))
-    stopped()
-    for size in (4, 32):
-        yield MPI.format(size), in_turn((["mpi"], f"mpirun --allow-run-as-root --oversubscribe -np {size} hostname"))
