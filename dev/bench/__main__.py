@@ -63,7 +63,7 @@ def one_round(api, number):
             for count in (each for each in options.clusters if each <= 10 or number == options.rounds):
                 for measurement in scale.previews(arena, count):
                     record(*measurement)
-            record(Ours.name, *next(scale.provider_round()))
+            record(Ours.name, *scale.provider_round())
 
 
 heed_ctrl_c()

@@ -91,5 +91,4 @@ def provider_round():
         for node in provider.non_terminated_nodes({}):
             provider.node_tags(node)
             provider.is_running(node)
-        yield "The node provider's round at 1,000 nodes", time.monotonic() - started
-        server.shutdown()
+        return "The node provider's round at 1,000 nodes", time.monotonic() - started

@@ -37,6 +37,11 @@ class StandIn(ThreadingHTTPServer):
         (account / "token").write_text(self.token)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
+    def server_close(self):
+        """A thread that went on serving the closed socket would spin, and take a whole core."""
+        self.shutdown()
+        super().server_close()
+
     def api(self, **options):
         return Api(f"http://127.0.0.1:{self.server_port}", self.account, **{"patience": 5, **options})
 
