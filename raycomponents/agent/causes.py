@@ -25,8 +25,12 @@ def is_queued(pod: Json) -> bool:
 
 
 def was_preempted(pod: Json) -> bool:
+    return _disruption_of(pod) is not None
+
+
+def _disruption_of(pod: Json) -> Json | None:
     """Kubernetes marks evictions, preemptions and lost nodes with the first condition, and Kueue with the second."""
-    return any(condition_of(pod, kind) for kind in ("DisruptionTarget", "TerminationTarget"))
+    return condition_of(pod, "DisruptionTarget") or condition_of(pod, "TerminationTarget")
 
 
 def cause_of(pod: Json) -> Cause | None:
@@ -38,7 +42,7 @@ def cause_of(pod: Json) -> Cause | None:
     if unscheduled := condition_of(pod, "PodScheduled", "False"):
         remedy = "Ask for less, change nodeSelector or tolerations, or add nodes."
         return Cause("Unschedulable", f"{name} cannot be scheduled: {unscheduled.get('message', '')}", remedy)
-    if disruption := condition_of(pod, "DisruptionTarget") or condition_of(pod, "TerminationTarget"):
+    if disruption := _disruption_of(pod):
         remedy = "A job can outlast this with preemptionRetries."
         return Cause("Evicted", f"{name} was evicted: {disruption.get('message', '')}", remedy)
     statuses = [*pod["status"].get("initContainerStatuses", []), *pod["status"].get("containerStatuses", [])]

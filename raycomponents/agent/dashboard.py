@@ -10,7 +10,7 @@ from typing import Any
 
 from . import labels
 from .kube import Api, ApiError, Mirror
-from .objects import ip_of, is_leaving, label_of
+from .objects import ip_of, is_leaving, label_of, token_source
 from .runtime import NETWORK_ERRORS, Json
 
 
@@ -78,12 +78,10 @@ class Dashboard:
             raise Unreachable(str(error)) from None
 
     def _authorization(self, head: Json) -> dict[str, str]:
-        variables = {each["name"]: each for each in head["spec"]["containers"][0]["env"]}
-        if variables["RAY_AUTH_MODE"].get("value") != "token":
+        if (source := token_source(head)) is None:
             return {}
         uid = head["metadata"]["uid"]
         if uid not in self._tokens:
-            source = variables["RAY_AUTH_TOKEN"]["valueFrom"]["secretKeyRef"]
             try:
                 secret = self._api.get(f"secrets/{source['name']}")
             except ApiError as error:

@@ -9,17 +9,35 @@ from collections.abc import Iterator
 from typing import IO
 
 from .dashboard import Dashboard, Refused, Unreachable
-from .runtime import in_background
+from .runtime import Json, in_background
 
 _FAULTS = (Unreachable, Refused)
 _SMALL_LOG_BYTES = 5_000_000
 _CLOSE_FRAME = 8
 
 
+class Echo:
+    """Ray starts a job's log with its entrypoint, which may hold a secret that must not leave the cluster."""
+
+    def __init__(self, job: Json) -> None:
+        echo = f"Running entrypoint for job {job['submission_id']}: {job['entrypoint']}\n"
+        self._to_come = echo.encode().splitlines()
+
+    def removed_from(self, text: bytes) -> bytes:
+        """Takes a log piece by piece, or only its tail. Each line goes once, so the job may print the same."""
+        kept = []
+        for line in text.splitlines(keepends=True):
+            if (bare := line.rstrip(b"\r\n")) in self._to_come:
+                self._to_come.remove(bare)
+            else:
+                kept.append(line)
+        return b"".join(kept)
+
+
 class DriverLog:
-    def __init__(self, dashboard: Dashboard, submission_id: str) -> None:
-        self._dashboard, self._path = dashboard, f"/api/jobs/{submission_id}/logs"
-        self._printed = 0
+    def __init__(self, dashboard: Dashboard, job: Json) -> None:
+        self._dashboard, self._path = dashboard, f"/api/jobs/{job['submission_id']}/logs"
+        self._printed, self._echo = 0, Echo(job)
         self._lock, self._finished = threading.Lock(), threading.Event()
         self._follower = in_background(self._follow)
 
@@ -48,7 +66,7 @@ class DriverLog:
     def _print(self, chunk: bytes, position: int) -> None:
         """Each stream starts at the top of the log, so what was printed before is skipped."""
         with self._lock:
-            sys.stdout.buffer.write(chunk[max(0, self._printed - position) :])
+            sys.stdout.buffer.write(self._echo.removed_from(chunk[max(0, self._printed - position) :]))
             sys.stdout.buffer.flush()
             self._printed = max(self._printed, position + len(chunk))
 

@@ -50,6 +50,15 @@ def main_status(pod: Json) -> Json:
     return next((each for each in pod["status"].get("containerStatuses", []) if each["name"] == name), {})
 
 
+def token_source(head: Json) -> Json | None:
+    """The Secret's name and key. With authentication off, a token variable is the user's own, for another cluster."""
+    variables = {each["name"]: each for each in head["spec"]["containers"][0].get("env", [])}
+    if variables.get("RAY_AUTH_MODE", {}).get("value") != "token":
+        return None
+    source: Json = variables["RAY_AUTH_TOKEN"]["valueFrom"]["secretKeyRef"]
+    return source
+
+
 def owned_by(owner: Json, api_version: str, kind: str) -> list[Json]:
     """Not as controller, or a StatefulSet would count the pod as one of its own."""
     reference = {"apiVersion": api_version, "kind": kind, "name": name_of(owner), "uid": uid_of(owner)}

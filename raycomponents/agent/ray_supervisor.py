@@ -8,7 +8,7 @@ from pathlib import Path
 from . import labels
 from .causes import cause_of, was_preempted
 from .dashboard import Dashboard, NoToken, Refused, Unreachable
-from .driver_log import DriverLog
+from .driver_log import DriverLog, Echo
 from .kube import Api
 from .objects import label_of, uid_of
 from .probes import has_joined
@@ -88,14 +88,15 @@ class RayWork:
         job = self._dashboard.find(f"/api/jobs/{self._submission_id}")
         if job is None:
             return self._submit()
-        self._log = self._log or DriverLog(self._dashboard, self._submission_id)
+        self._log = self._log or DriverLog(self._dashboard, job)
         if job["status"] == "SUCCEEDED":
             return Outcome(0, "the driver ended well")
         if job["status"] == "STOPPED":
             return Outcome(130, "it was stopped through Ray", final=True)
         if job["status"] == "FAILED":
             exit_code = job.get("driver_exit_code") or 1
-            return Outcome(exit_code if exit_code > 0 else 128 - exit_code, job.get("message") or "the driver failed")
+            reason = Echo(job).removed_from((job.get("message") or "the driver failed").encode()).decode()
+            return Outcome(exit_code if exit_code > 0 else 128 - exit_code, reason)
         return None
 
     def _submit(self) -> Outcome | None:

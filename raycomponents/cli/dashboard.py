@@ -13,7 +13,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from ..agent.objects import name_of
+from ..agent.objects import name_of, token_source
 from ..agent.runtime import Json
 from .entry import RAY_KINDS
 from .errors import Failure
@@ -77,9 +77,7 @@ async def serve_dashboard(kube: Kube, name: str, port: int, client_port: int | N
 
 
 async def _token_of(kube: Kube, head: Json) -> str | None:
-    variables = {each["name"]: each for each in head["spec"]["containers"][0].get("env", [])}
-    reference = variables.get("RAY_AUTH_TOKEN", {}).get("valueFrom", {}).get("secretKeyRef")
-    if reference is None:
+    if (reference := token_source(head)) is None:
         return None
     try:
         secret = await kube.get(f"secrets/{reference['name']}")

@@ -62,8 +62,9 @@ def agent_volume(config_map: str) -> Manifest:
     return {"name": "raycomponents", "configMap": {"name": config_map}}
 
 
-def helper_resources(memory: str = "256Mi") -> PodOptions:
-    requests = {"cpu": "50m", "memory": "64Mi"}
+def _default_sizes(memory: str, given: PodOptions) -> PodOptions:
+    """A request of ours would win over the user's `cpu` or `memory`, since it is the smaller."""
+    requests = {name: size for name, size in {"cpu": "50m", "memory": "64Mi"}.items() if getattr(given, name) is None}
     return PodOptions(resources=Resources(requests={**requests}, limits={"cpu": "1", "memory": memory}))
 
 
@@ -136,7 +137,7 @@ class Helpers:
                 automountServiceAccountToken=account is not None,
             ),
         }
-        layers = [OUTSIDE_MESH, helper_resources(memory), self._options]
+        layers = [OUTSIDE_MESH, _default_sizes(memory, self._options), self._options]
         template = self._pods.template(ours, layers, ("helper",))
         if template["spec"].get("serviceAccountName") != account:
             raise ConfigError.at(
@@ -144,13 +145,18 @@ class Helpers:
             )
         return restricted(template)
 
+    @property
+    def pull_secrets(self) -> list[Manifest]:
+        """For a pod of another role that runs a step in the helpers' image."""
+        return [{"name": name} for name in self._options.image_pull_secrets or []]
+
     def container(self, name: str, module: str, settings: Mapping[str, Any], memory: str = "256Mi") -> Manifest:
         return {
             "name": name,
             "image": self._options.image or main_container({"spec": self._like}).get("image"),
             "command": agent_command(module),
             "env": agent_settings(settings),
-            "resources": resources_from([helper_resources(memory)]),
+            "resources": resources_from([_default_sizes(memory, PodOptions())]),
             "volumeMounts": [AGENT_MOUNT],
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }

@@ -39,7 +39,7 @@ class JobComponent(Component[JobSpecT, RunBlueprintT]):
 
     def _compare_with_record(self) -> Output[bool]:
         def compare(running: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
-            if dict(running) != wanted:
+            if any(wanted.get(key) != value for key, value in running.items()):
                 pulumi.log.warn("has edits that apply from its next run. To run it now, change its runId", self)
             return running["spec"] == wanted["spec"]
 

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from .fields import Count, DnsName, Flag, PlainText, Positive
-from .late import digest
+from .late import digest, holds_output
 from .pod_options import EntrySpec
 from .working_dir import WorkingDir
 
@@ -28,8 +28,18 @@ class JobSpec(EntrySpec):
     queue: DnsName | None = None
     """A Kueue LocalQueue that admits the job's pods as one gang."""
 
+    @property
+    def is_scheduled(self) -> bool:
+        return False
+
+    def deferred(self) -> list[str]:
+        """The keys of `identity` that start no run when they change. A schedule has no `runId` to wait for."""
+        if self.is_scheduled:
+            return []
+        return ["surroundings", "secrets", *(["spec"] if self.rerun_on == "runId" else [])]
+
     def identity(self) -> dict[str, Any]:
-        """The record's data. `surroundings` are usually set for the whole stack, so they never start a run."""
+        """The record's data. `surroundings` are usually set for the whole stack, so they stand apart."""
         chosen = self.chosen()
         surroundings = {key: chosen.pop(key, None) for key in ("helper", "podSecurity", "tokenSecret")}
         for key in ("runId", "rerunOn", "wait", "name", "namespace"):
@@ -38,4 +48,6 @@ class JobSpec(EntrySpec):
             "runId": f"run {self.run_id or ''}".strip(),
             "spec": digest(chosen, follow_secrets=False),
             "surroundings": digest(surroundings, follow_secrets=False),
+            # Only so that `up` can say that a run has older ones. A schedule's next run reads the new ones anyway.
+            **({"secrets": digest(chosen)} if holds_output(chosen) and not self.is_scheduled else {}),
         }

@@ -20,7 +20,7 @@ SECRETS_REVISION = "raycomponents/secrets"
 NON_ROOT_USER = 1000
 
 _RESTRICTED_POD = {"runAsNonRoot": True, "runAsUser": NON_ROOT_USER, "seccompProfile": {"type": "RuntimeDefault"}}
-_RESTRICTED_CONTAINER = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+RESTRICTED_CONTAINER = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
 
 def last(layers: Sequence[Any], option: str) -> Any:
@@ -72,7 +72,7 @@ def restricted(template: Manifest) -> Manifest:
     spec = merge_template({"securityContext": _RESTRICTED_POD}, template["spec"])
     for group in ("initContainers", "containers"):
         if group in spec:
-            spec[group] = [merge_template({"securityContext": _RESTRICTED_CONTAINER}, each) for each in spec[group]]
+            spec[group] = [merge_template({"securityContext": RESTRICTED_CONTAINER}, each) for each in spec[group]]
     return {**template, "spec": spec}
 
 

@@ -32,9 +32,8 @@ class RunBlueprint(Blueprint):
         self.job = spec
         self.supervisor_name = f"{entry.name}-supervisor"
         self.agent_name = run_agent_name(entry)
-        ignored = ["data.surroundings", *(["data.spec"] if spec.rerun_on == "runId" else [])]
         record = entry.object("ConfigMap", f"{entry.name}-run", data=spec.identity())
-        self.record = Part(record, replace_on=["data"], ignore=ignored)
+        self.record = Part(record, replace_on=["data"], ignore=[f"data.{key}" for key in spec.deferred()])
 
     def assemble(self, lasting: Sequence[Part], files: Sequence[Part], pods: Sequence[Part], supervisor: Part) -> None:
         """`lasting` parts stay from run to run. `files` and `pods` are this run's own."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ MAX_FILES = 10_000
 
 _IGNORE_FILES = (".gitignore", ".rayignore")
 _NEVER_SHIPPED = (".git", "__pycache__", ".venv", "Pulumi.*.yaml")
+# Refused, not left out: that would change the digest of a deployed job, and run it again unasked.
+_PULUMIS_OWN = ("Pulumi.*.yml", "Pulumi.*.json", ".pulumi")
 _ALTERNATIVES = "List files in .gitignore or .rayignore, build them into the image, or mount them with `volumes`"
 
 _Rules = list[tuple[Path, "GitIgnoreSpec"]]
@@ -111,6 +114,9 @@ def _walk(folder: Path, root: Path, rules: _Rules) -> Iterator[Path]:
     for path in sorted(folder.iterdir(), key=lambda each: each.name):
         if _ignored(path, rules):
             continue
+        if any(map(path.match, _PULUMIS_OWN)):
+            problem = f"{path.relative_to(root)} holds a stack's config or state, which must not reach the pods"
+            raise ValueError(f"{problem}; list it in .rayignore, or move the code to a folder of its own")
         if path.is_symlink() and not (path.is_file() and path.resolve().is_relative_to(root)):
             problem = f"{path.relative_to(root)} links to a folder, or to something outside workingDir"
             raise ValueError(f"{problem}; copy what it points to, or list it in .gitignore")
@@ -125,7 +131,7 @@ def _packed(value: object) -> Archive:
     if not path or "://" in path:
         raise ValueError("must be a local folder; for Ray, a URL goes in the runtime environment's working_dir")
     try:
-        return pack(Path(path).expanduser())
+        return pack(Path(os.path.expanduser(path)))  # noqa: PTH111 (Path's own raises for an unknown user)
     except OSError as error:
         raise ValueError(f"cannot read {error.filename}: {error.strerror}") from None
 

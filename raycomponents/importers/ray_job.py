@@ -39,7 +39,7 @@ def ray_job(spec: Reader, metadata: Metadata) -> Manifest:
 def ray_cron_job(spec: Reader, metadata: Metadata) -> Manifest:
     spec.require("schedule")
     check_not_suspended(spec, queued=False)
-    spec.note("schedule", message="skips a run while the last one is going, where KubeRay would start another")
+    spec.note("schedule", message="holds a run until the last one has ended, where KubeRay would start another")
     schedule = present(schedule=spec.text("schedule"), timeZone=spec.text("timeZone"))
     return {**schedule, **ray_job(spec.section("jobTemplate"), metadata)}
 

@@ -15,7 +15,16 @@ from ..core.late import literal
 from ..core.merge import Manifest, merge_template, present
 from ..core.parts import Entry
 from ..core.pod_options import PodOptions
-from ..core.pods import NON_ROOT_USER, Pods, env_list, main_container, restricted, with_main, with_shared_memory
+from ..core.pods import (
+    NON_ROOT_USER,
+    RESTRICTED_CONTAINER,
+    Pods,
+    env_list,
+    main_container,
+    restricted,
+    with_main,
+    with_shared_memory,
+)
 from ..core.resources import gpu_count, is_gpu, resources_from
 from ..core.runs import run_agent_name
 from .spec import MPIJobSpec
@@ -145,17 +154,13 @@ class MpiPods:
         code = {"name": "raycomponents-code", "mountPath": CODE_FOLDER}
         unpack = helpers.container("unpack", "unpack", {"archive": f"/archive/{ARCHIVE_KEY}", "folder": CODE_FOLDER})
         unpack["volumeMounts"] += [code, {"name": "raycomponents-archive", "mountPath": "/archive"}]
-        unpack["securityContext"] = {
-            "runAsUser": user,
-            "runAsNonRoot": True,
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-        }
+        unpack["securityContext"] = {"runAsUser": user, "runAsNonRoot": True, **RESTRICTED_CONTAINER}
         volumes = [
             {"name": "raycomponents-code", "emptyDir": {}},
             {"name": "raycomponents-archive", "secret": {"secretName": f"{self.entry.name}-code"}},
         ]
-        return _with_first_step(with_main(template, {"volumeMounts": [code]}, volumes=volumes), unpack)
+        spec = present(volumes=volumes, imagePullSecrets=helpers.pull_secrets)
+        return _with_first_step(with_main(template, {"volumeMounts": [code]}, **spec), unpack)
 
 
 def _words(variable: str, words: Sequence[Text] | None) -> tuple[list[Any] | None, PodOptions]:

@@ -19,6 +19,8 @@ _RUNTIME_ENV_KEYS = (
     *("working_dir", "py_modules", "py_executable", "excludes", "pip", "uv", "conda", "env_vars", "config"),
     *("container", "image_uri", "nsight", "rocprof_sys", "worker_process_setup_hook", "java_jars"),
 )
+# Ray reads `excludes` only where its own client packs the folder.
+EXCLUDES_NOTHING = "would leave nothing out of workingDir; move these patterns to a .rayignore file in that folder"
 _CRON_FIELD = r"(\*|\?|[0-9A-Za-z]+(-[0-9A-Za-z]+)?)(/0*[1-9][0-9]*)?"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
@@ -136,6 +138,10 @@ class RayJobSpec(JobSpec):
     time_zone: Annotated[PlainText, Field(max_length=64), AfterValidator(_time_zone)] = "Etc/UTC"
     """The schedule's time zone."""
 
+    @property
+    def is_scheduled(self) -> bool:
+        return self.schedule is not None
+
     def faults(self) -> Iterator[Fault]:
         if (self.cluster is None) == (self.cluster_name is None):
             yield Fault((), "give either cluster or clusterName")
@@ -143,6 +149,8 @@ class RayJobSpec(JobSpec):
             yield Fault(("entrypoint",), "must not be empty")
         if self.working_dir and "working_dir" in self.runtime_env:
             yield Fault(("workingDir",), "is also given as runtimeEnv.working_dir; keep one")
+        if self.working_dir and self.runtime_env.get("excludes"):
+            yield Fault(("runtimeEnv", "excludes"), EXCLUDES_NOTHING)
         if isinstance(self.cluster, ClusterOptions) and self.queue is not None:
             yield from queue_faults(self.cluster)
         chosen = self.chosen()

@@ -19,7 +19,7 @@ from . import sidekicks
 from .auth import Token
 from .cluster_spec import ClusterOptions
 from .nodes import Node, Nodes, ray_version_of
-from .ports import HEAD_PORTS, chosen_ports
+from .ports import HEAD_PORTS, chosen_ports, control_ports
 from .sidekicks import Sidekick
 from .storage import head_storage
 
@@ -207,12 +207,7 @@ class Cluster:
             if not self.spec.auth.enabled and self.spec.head.service_type != "ClusterIP":
                 refuse([Fault(("head", "serviceType"), "would be open to all, with no token and no NetworkPolicy")])
             return
-        guarded = {self.head.ports[name] for name in ("dashboard", "client")}
-        guarded |= {GATEWAY_PORT for sidekick in self._sidekicks if sidekick.role == "gateway"}
-        declared = {port for node in nodes for name, port in node.ports.items() if name != "gcs-server"}
-        harmless = declared - guarded | {
-            port for each in self.spec.node_services.values() for port in each.ports.values()
-        }
+        guarded, harmless = self._open_ports(nodes)
         # With no token to guard them, the ports that run code stay inside the namespace.
         trusted = policy.allow_from or (None if self.spec.auth.enabled else [{"podSelector": {}}])
         rules = [_allow([{"podSelector": {"matchLabels": {labels.CLIENT_OF: self.name}}}], {*guarded, PROBE_PORT})]
@@ -221,6 +216,14 @@ class Cluster:
         # A service has one policy for each generation, and each must leave the other's pods alone.
         selector = self.entry.labels() if not self._use.serve_ports else {labels.RAY_CLUSTER: self.name}
         yield Part(network.network_policy(self.entry, f"{self.name}-ray", selector, rules))
+
+    def _open_ports(self, nodes: Sequence[Node]) -> tuple[set[int], set[int]]:
+        """Those that run code, and the rest. By number: a port that one role declares is open on every node."""
+        declared = {port for node in nodes for port in node.ports.values()} - {self.head.ports["gcs-server"]}
+        declared |= {port for each in self.spec.node_services.values() for port in each.ports.values()}
+        guarded = declared & {port for node in nodes for port in control_ports(node.flags.values)}
+        guarded |= {GATEWAY_PORT for sidekick in self._sidekicks if sidekick.role == "gateway"}
+        return guarded, declared - guarded
 
 
 def _allow(peers: list[Manifest] | None, ports: set[int]) -> Manifest:

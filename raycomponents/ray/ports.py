@@ -7,6 +7,7 @@ from ..core.errors import Fault
 from ..core.fields import port_number
 
 DEFAULT_SERVE_PORT = 8000
+_DEFAULT_AGENT_PORT = 52365
 NODE_PORTS = {"metrics": ("metrics-export-port", 8080)}
 HEAD_PORTS = {
     "gcs-server": ("port", 6379),
@@ -25,6 +26,12 @@ def chosen_ports(table: Mapping[str, tuple[str, int]], params: Mapping[str, str]
 
 def as_flags(table: Mapping[str, tuple[str, int]], ports: Mapping[str, int]) -> dict[str, int]:
     return {flag: ports[name] for name, (flag, _) in table.items()}
+
+
+def control_ports(flags: Mapping[str, str]) -> set[int]:
+    """Where Ray's own processes take orders. A node's agent, for one, runs any job that it is sent."""
+    named = {int(value) for flag, value in flags.items() if flag.endswith("port") and flag != NODE_PORTS["metrics"][0]}
+    return {_DEFAULT_AGENT_PORT, *named}
 
 
 def port_faults(ports: Mapping[str, int]) -> Iterator[Fault]:

@@ -13,7 +13,7 @@ from ..core.secrets import Document
 from ..core.working_dir import WorkingDir
 from ..core.yaml_files import as_typed
 from .cluster_spec import ClusterOptions, ServiceType
-from .job_spec import checked_runtime_env, inner_cluster
+from .job_spec import EXCLUDES_NOTHING, checked_runtime_env, inner_cluster
 from .ports import DEFAULT_SERVE_PORT
 
 # Serve ignores keys that it does not know, so we look for slips of these.
@@ -127,6 +127,13 @@ class RayServiceSpec(EntrySpec):
     def faults(self) -> Iterator[Fault]:
         if self.options.ingress:
             yield Fault(("cluster", "ingress"), "would expose the dashboard; the service's own ingress leads to Serve")
-        applications = self.serve_config["applications"]
-        if self.working_dir and all("working_dir" in (each.get("runtime_env") or {}) for each in applications):
+        if self.working_dir:
+            yield from self._working_dir_faults()
+
+    def _working_dir_faults(self) -> Iterator[Fault]:
+        environments = [each.get("runtime_env") or {} for each in self.serve_config["applications"]]
+        for index, environment in enumerate(environments):
+            if environment.get("excludes") and "working_dir" not in environment:
+                yield Fault(("serveConfig", "applications", index, "runtime_env", "excludes"), EXCLUDES_NOTHING)
+        if all("working_dir" in environment for environment in environments):
             yield Fault(("workingDir",), "has no effect, since every application names its own working_dir; remove it")

@@ -8,7 +8,7 @@ import pulumi
 from pulumi import ResourceOptions
 
 from ..core.component import Component
-from ..core.errors import Fault, gathering, refuse, suggestion
+from ..core.errors import ConfigError, Fault, gathering, refuse, suggestion
 from ..core.merge import Manifest, merge_maps
 from ..core.parts import Blueprint, Claims, Entry, Part
 from . import objects
@@ -112,9 +112,12 @@ def _with_defaults(section: str, name: str, entry: Any, stack: StackSpec, values
         return entry
     defaults = {"namespace": stack.namespace, "podSecurity": stack.pod_security}
     helper = dict(values["helper"]) if stack.helper else {}
-    shared = entry.get("clusterName") if section == "rayJobs" and "cluster" not in entry else None
+    shared = entry.get("clusterName") if section == "rayJobs" and entry.get("cluster") is None else None
     clusters = values["rayClusters"] if _is_section("rayClusters", values.get("rayClusters")) else {}
     if isinstance(shared, str) and shared in clusters:
+        # Refused, not read as unset: that would change the identity of a deployed job, and run it again unasked.
+        if "cluster" in entry:
+            raise ConfigError.at("cluster", message="is empty, and clusterName names the cluster; remove this line")
         if shared not in plan.blueprints["rayClusters"]:
             return None
         entry = {**entry, "clusterName": None, "cluster": plan.blueprints["rayClusters"][shared]}

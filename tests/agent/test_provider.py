@@ -17,7 +17,6 @@ BURST = {**LABELS, "raycomponents/pool": "burst", "raycomponents/node-type": "g"
 def server(tmp_path):
     with StandIn(tmp_path) as stand_in:
         yield stand_in
-        stand_in.shutdown()
 
 
 def provider_of(server, **options):

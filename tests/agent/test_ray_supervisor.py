@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from raycomponents.agent.dashboard import Unreachable
+from raycomponents.agent.driver_log import Echo
 from raycomponents.agent.kube import ApiError
 from raycomponents.agent.ray_supervisor import RayWork
 from raycomponents.agent.supervisor import Run
@@ -59,3 +60,13 @@ def test_a_workload_that_cannot_be_freed_does_not_hold_the_others():
 
     Run.scale_away(SimpleNamespace(api=SimpleNamespace(scale=scale)), ["removed", "gpus"])
     assert freed == ["gpus"]
+
+
+@pytest.mark.parametrize("entrypoint", ["run --key hunter2", "done\n\nrun --key hunter2\n", "a\r\nrun hunter2 \u00e9"])
+def test_the_entrypoint_is_left_out_of_the_log_wherever_that_is_cut(entrypoint):
+    job = {"submission_id": "run-1", "entrypoint": entrypoint}
+    lines = f"setting up\nRunning entrypoint for job run-1: {entrypoint}\ndone\n\n".encode().splitlines(keepends=True)
+    for cut in range(len(lines)):
+        echo, top, tail = Echo(job), b"".join(lines[:cut]), b"".join(lines[cut:])
+        assert echo.removed_from(top) + echo.removed_from(tail) == b"setting up\ndone\n\n"
+        assert b"hunter2" not in Echo(job).removed_from(tail)

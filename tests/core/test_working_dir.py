@@ -56,6 +56,15 @@ def test_no_negation_ships_a_stack_file(tmp_path):
     assert shipped(tmp_path) == ["a.yaml"]
 
 
+@pytest.mark.parametrize("file", ["Pulumi.prod.yml", "infra/Pulumi.prod.json", ".pulumi/stacks/prod.json"])
+def test_a_stacks_other_files_are_refused_until_they_are_ignored(tmp_path, file):
+    write(tmp_path, {"main.py": "", "Pulumi.yml": "", file: ""})
+    with pytest.raises(ValueError, match=r"holds a stack's config or state.*\.rayignore") as refusal:
+        pack(tmp_path)
+    write(tmp_path, {".rayignore": str(refusal.value).split()[0]})
+    assert shipped(tmp_path) == [".rayignore", "Pulumi.yml", "main.py"]
+
+
 def test_it_unpacks_to_the_same_bytes_and_modes(tmp_path):
     source = write(tmp_path / "in", {"bin/r\u00fcn me": b"\r\n\x00\xff"})
     (source / "bin/r\u00fcn me").chmod(0o755)

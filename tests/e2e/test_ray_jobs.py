@@ -61,6 +61,8 @@ def test_its_own_cluster_is_released_burst_pods_and_all(stack, image):
     assert "\n$(HOME) $$ `id`|\na'b|\ns3cret 3\n" in log
     assert "ran on etl-cpu-b" in log
     assert log.count("the end") == 1
+    assert "printf" not in log
+    assert "main.py burst" not in log
     assert "s3cret" not in json.dumps(ns.all("pods,jobs,configmaps")) + stack.pulumi("stack", "export").stdout
     stack.assert_settled()
     stack.destroy()
@@ -75,6 +77,8 @@ def test_a_failure_is_retried_and_then_keeps_only_the_head_for_a_while(stack):
     eventually(lambda: not ns.get("pod", "etl-cpu-0"), 10)
     assert [status for _, status in ns.python("etl-head-0", JOBS_ON_HEAD)] == ["FAILED", "FAILED"]
     assert ns.result_of("etl")["exit_code"] == 7
+    # Ray's message quotes the entrypoint, which may be secret.
+    assert "echo try" not in output + log_of(ns, "etl") + json.dumps(ns.all("pods,configmaps"))
     eventually(lambda: not running(ns, "etl"))
 
 
@@ -128,6 +132,8 @@ def test_a_schedule_has_a_cluster_only_while_it_runs(stack):
     job = {"entrypoint": "echo tick", "cluster": ray_cluster(), "schedule": "* * * * *", "timeZone": "Asia/Tokyo"}
     stack.configure(rayJobs={"cron": {**job, "schedule": "0 0 29 2 *"}}).up()
     assert ns.names("pods") == []
+    stack.configure(rayJobs={"cron": {**job, "schedule": "0 0 29 2 *"}}, helper={"labels": {"team": "ml"}}).up()
+    assert ns.get("cronjob", "cron")["spec"]["jobTemplate"]["spec"]["template"]["metadata"]["labels"]["team"] == "ml"
     stack.assert_settled()
     # One run by hand, and one by the clock.
     ns.kubectl("create", "job", "by-hand", "--from=cronjob/cron")

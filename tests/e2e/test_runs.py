@@ -34,6 +34,18 @@ def test_quick_successive_runs_each_really_run(stack):
     stack.destroy()
 
 
+def test_another_secret_waits_for_the_next_run_and_says_so(stack):
+    def up(secret, **more):
+        return stack.configure(mpiJobs=echo("A", wait=True, env={"DB": {"configSecret": secret}}, **more)).up()
+
+    stack.set("secrets.staging", "one", "--secret").set("secrets.prod", "two", "--secret")
+    assert "apply from its next run" not in up("staging")
+    run = run_of(stack.namespace)
+    assert "apply from its next run" in up("prod")
+    assert run_of(stack.namespace) == run
+    assert "apply from its next run" not in up("prod", runId=2)
+
+
 def test_under_rerun_on_run_id_an_edit_waits_and_says_so(stack):
     ns = stack.namespace
     stack.configure(mpiJobs=echo("A", wait=True, rerunOn="runId")).up()

@@ -92,6 +92,19 @@ def test_a_runs_objects_are_frozen_and_go_with_its_record():
         assert "ttlSecondsAfterFinished" not in each.manifest["spec"]
 
 
+def test_a_helpers_size_is_its_request_too():
+    resources = main(job(helper={"memory": "2Gi"}), "j-supervisor", "Job")["resources"]
+    assert resources == {"requests": {"cpu": "50m", "memory": "2Gi"}, "limits": {"cpu": "1", "memory": "2Gi"}}
+
+
+def test_pods_that_unpack_with_the_helpers_image_can_pull_it():
+    result = job(
+        workingDir="tests/code", imagePullSecrets=["own"], helper={"image": "a", "imagePullSecrets": ["helper"]}
+    )
+    for template in (pod(result, "j-worker"), pod(result, "j-launcher", "Job")):
+        assert template["spec"]["imagePullSecrets"] == [{"name": "own"}, {"name": "helper"}]
+
+
 def identity(result):
     record = result.find("ConfigMap", "j-run")
     return {

@@ -196,6 +196,32 @@ def test_the_policy_opens_only_what_is_guarded():
     assert rules_for(8265, networkPolicy={"allowFrom": []}) == []
 
 
+@pytest.mark.parametrize(
+    ("port", "params"),
+    [
+        (6379, {}),
+        (8265, {}),
+        (52365, {}),
+        (7000, {"dashboard-agent-listen-port": 7000}),
+        (7000, {"node-manager-port": 7000}),
+    ],
+)
+@pytest.mark.parametrize("through_a_service", [False, True])
+def test_with_no_token_no_port_of_rays_is_opened_under_another_name(port, params, through_a_service):
+    container = {"name": "ray", "ports": [{"name": "mine", "containerPort": port}]}
+    opened = (
+        {"nodeService": {"ports": {"mine": port}}}
+        if through_a_service
+        else {"podTemplate": {"spec": {"containers": [container]}}}
+    )
+    assert None not in rules_for(port, auth={"enabled": False}, rayStartParams=params, workerGroups={"g": opened})
+
+
+def test_with_no_token_a_port_of_the_users_own_is_open():
+    container = {"name": "ray", "ports": [{"name": "mine", "containerPort": 7000}]}
+    assert rules_for(7000, auth={"enabled": False}, **template(containers=[container])) == [None]
+
+
 def test_an_empty_peer_selector_is_kept():
     """Dropped, it would leave a rule that lets in everyone."""
     assert rules_for(8265, networkPolicy={"allowFrom": [{"podSelector": {}}]}) == [[{"podSelector": {}}]]

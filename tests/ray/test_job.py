@@ -53,6 +53,19 @@ def test_a_retry_gets_the_request_that_its_run_began_with():
     assert "data" in deploy(rayJobs={"j": OWN}).find("Secret", "j-request").request.ignoreChanges
 
 
+def test_an_empty_cluster_does_not_hide_the_one_that_is_named():
+    job = {"entrypoint": "x", "clusterName": "c", "cluster": None}
+    [fault] = faults(rayClusters={"c": {"image": IMAGE}}, rayJobs={"j": job})
+    assert fault.startswith("rayJobs.j.cluster: is empty")
+
+
+def test_no_edit_to_a_schedule_waits_for_a_run_id():
+    job = {**OWN, "schedule": "@daily", "runtimeEnv": {"env_vars": {"A": {"configSecret": "s"}}}}
+    one, two = (deploy(rayJobs={"j": job}, secrets={"s": value}).find("ConfigMap", "j-run") for value in "ab")
+    assert not one.request.ignoreChanges
+    assert one.manifest["data"] == two.manifest["data"]  # Or a new secret would stop the run that is under way.
+
+
 def test_a_schedule_starts_with_no_pods():
     result = deploy(rayJobs={"j": {**OWN, "schedule": "*/5 0-23 * JAN mon,fri", "timeZone": "Europe/Paris"}})
     assert [each.manifest["spec"]["replicas"] for each in result.objects("StatefulSet")] == [0, 0]
@@ -71,6 +84,11 @@ def test_a_schedule_starts_with_no_pods():
         ({"runtimeEnv": {"envVars": {}}}, ".runtimeEnv.envVars: unknown key; did you mean env_vars?"),
         ({"runtimeEnv": {"working_dir": "./src"}}, ".runtimeEnv.working_dir: must be a URL"),
         ({"workingDir": "no/such"}, ".workingDir: no/such is not a folder"),
+        ({"workingDir": "~no-such-user"}, ".workingDir: ~no-such-user is not a folder"),
+        (
+            {"workingDir": "tests/code", "runtimeEnv": {"excludes": [".env"]}},
+            ".runtimeEnv.excludes: would leave nothing",
+        ),
         ({"schedule": "* * * *"}, ".schedule: must be five cron fields"),
         ({"schedule": "0 24 * * *"}, ".schedule: has 24 where cron takes 0 to 23"),
         ({"schedule": "* * * * */0"}, ".schedule: must be five cron fields"),

@@ -92,6 +92,13 @@ def test_an_image_from_an_output_makes_generations_too():
             {"serveConfig": {"applications": [APPLICATION], "http_options": {"port": 70000}}},
             "serveConfig.http_options.port: must be from 1 to 65535",
         ),
+        (
+            {
+                "workingDir": "tests/code",
+                "serveConfig": {"applications": [{**APPLICATION, "runtime_env": {"excludes": ["a"]}}]},
+            },
+            "serveConfig.applications[0].runtime_env.excludes: would leave nothing",
+        ),
         ({"cluster": {**CLUSTER, "ingress": {}}}, "cluster.ingress: would expose the dashboard"),
     ],
 )
