@@ -38,7 +38,7 @@ class Drill:
         self._mpi_template = self._mounting("mpi", mount)
         self.runs = Counter(mpi=1, ray=1)
         self.service = Counter(CODE=1, CLUSTER=1)
-        self.stack.write({"app/main.py": APP})
+        self.stack.write({"app/main.py": APP}).set("secrets.key", "s3cret", "--secret")
 
     def _mounting(self, container, mount):
         return {"spec": {"containers": [{"name": container, "volumeMounts": [mount]}], "volumes": [self._volume]}}
@@ -47,8 +47,9 @@ class Drill:
         def note(kind):
             return f"echo {kind}-{self.runs[kind]} >>/ledger; sleep 3"
 
-        mpi = mpi_job(["sh", "-c", note("mpi")], workers=1, launcher={"podTemplate": self._mpi_template})
-        ray = {"entrypoint": note("ray"), "clusterName": "c"}
+        env = {"KEY": {"configSecret": "key"}}
+        mpi = mpi_job(["sh", "-c", note("mpi")], workers=1, env=env, launcher={"podTemplate": self._mpi_template})
+        ray = {"entrypoint": note("ray"), "clusterName": "c", "runtimeEnv": {"env_vars": env}}
         application = {"import_path": "main:app", "runtime_env": {"env_vars": {"CODE": self.service["CODE"]}}}
         service = {
             "cluster": ray_cluster(0, head={"cpu": 2}, env={"CLUSTER": self.service["CLUSTER"]}),
