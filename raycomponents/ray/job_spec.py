@@ -41,10 +41,24 @@ def checked_runtime_env(given: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in variables.items():
         with gathering(faults, "env_vars", name):
             checked[name] = value if isinstance(value, Output) else text(value)
-    if isinstance(folder := given.get("working_dir"), str) and "://" not in folder:
-        faults.append(Fault(("working_dir",), "must be a URL; for a local folder, use workingDir"))
-    refuse(faults)
+    refuse([*faults, *_local_path_faults(given)])
     return {**given, "env_vars": checked} if "env_vars" in given else dict(given)
+
+
+def _local_path_faults(environment: Mapping[str, Any]) -> Iterator[Fault]:
+    """Only Ray's own client uploads local files. Ray would refuse these once the cluster is up."""
+
+    def is_local(place: object) -> bool:
+        return isinstance(place, str) and "://" not in place
+
+    if is_local(environment.get("working_dir")):
+        yield Fault(("working_dir",), "must be a URL; for a local folder, use workingDir")
+    modules = environment.get("py_modules") or []
+    if isinstance(modules, str):
+        yield Fault(("py_modules",), "must be a list of URLs")
+    for index, module in enumerate(modules if isinstance(modules, list) else []):
+        if is_local(module):
+            yield Fault(("py_modules", index), "must be a URL; for a local module, put it inside workingDir")
 
 
 def _cron(schedule: str) -> str:

@@ -83,6 +83,8 @@ def test_a_schedule_starts_with_no_pods():
         ({"runtimeEnv": "pip: [a]"}, ".runtimeEnv: must be a mapping"),
         ({"runtimeEnv": {"envVars": {}}}, ".runtimeEnv.envVars: unknown key; did you mean env_vars?"),
         ({"runtimeEnv": {"working_dir": "./src"}}, ".runtimeEnv.working_dir: must be a URL"),
+        ({"runtimeEnv": {"py_modules": ["s3://b/a.zip", "./lib"]}}, ".runtimeEnv.py_modules[1]: must be a URL"),
+        ({"runtimeEnv": {"py_modules": "s3://b/a.zip"}}, ".runtimeEnv.py_modules: must be a list"),
         ({"workingDir": "no/such"}, ".workingDir: no/such is not a folder"),
         ({"workingDir": "~no-such-user"}, ".workingDir: ~no-such-user is not a folder"),
         (
