@@ -30,7 +30,9 @@ def test_each_failure_names_its_cause_and_spares_the_other_clusters(stack):
     assert "Ray 2.51.1 ignores the token" in output
     assert "Insufficient nvidia.com/gpu" in output
     assert "sandbox.local/missing:1" in output
-    assert stack.namespace.is_ready("gpu-head-0")
+    # The short timeout is for the broken pods. Beside other tests, a sound head can take longer than that to start.
+    eventually(lambda: stack.namespace.is_ready("gpu-head-0"))
+    assert stack.namespace.get("pod", "gpu-head-0")["status"]["containerStatuses"][0]["restartCount"] == 0
     stack.destroy()
 
 
