@@ -17,6 +17,12 @@ MAIN = """
         time.sleep(0.1)
     print("the end")
 """
+# Not every image has pkill.
+STOP_JOB_SERVER = """
+    import ray, psutil
+    titles = {each: "".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"])}
+    print(len([each.terminate() for each, title in titles.items() if title.startswith("ray-dashboard-JobHead")]))
+"""
 JOBS_ON_HEAD = """
     import json
     from ray.job_submission import JobSubmissionClient
@@ -118,7 +124,7 @@ def test_on_a_shared_cluster(stack):
     eventually(lambda: statuses("again") == ["RUNNING", "STOPPED"])
 
     # Cuts the log stream, by stopping the process that serves it. Ray starts that again.
-    ns.kubectl("exec", "shared-head-0", "--", "pkill", "-f", "^ray-dashboard-JobHead")
+    assert ns.python("shared-head-0", STOP_JOB_SERVER) == 1
     ns.kubectl("exec", "shared-head-0", "--", "touch", "/tmp/go")
     assert ns.result_of("once")["exit_code"] == ns.result_of("again")["exit_code"] == 0
     assert statuses("once") == ["SUCCEEDED"]
