@@ -32,7 +32,8 @@ def test_each_failure_names_its_cause_and_spares_the_other_clusters(stack):
     assert "sandbox.local/missing:1" in output
     # The short timeout is for the broken pods. Beside other tests, a sound head can take longer than that to start.
     eventually(lambda: stack.namespace.is_ready("gpu-head-0"))
-    assert stack.namespace.get("pod", "gpu-head-0")["status"]["containerStatuses"][0]["restartCount"] == 0
+    _, restarts = stack.namespace.lives()["gpu-head-0"]
+    assert restarts == 0
     stack.destroy()
 
 

@@ -20,8 +20,11 @@ MAIN = """
 # Not every image has pkill.
 STOP_JOB_SERVER = """
     import ray, psutil
-    titles = {each: "".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"])}
-    print(len([each.terminate() for each, title in titles.items() if title.startswith("ray-dashboard-JobHead")]))
+    processes = psutil.process_iter(["cmdline"])
+    servers = [each for each in processes if "".join(each.info["cmdline"] or []).startswith("ray-dashboard-JobHead")]
+    for server in servers:
+        server.terminate()
+    print(len(servers))
 """
 JOBS_ON_HEAD = """
     import json
